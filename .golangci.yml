@@ -47,11 +47,11 @@ linters:
     depguard:
       rules:
         pure:
-          files: ["${base-path}/grid/**", "${base-path}/logic/**", "${base-path}/internal/sqltext/**", "!$test"]
+          files: ["${base-path}/grid/**", "${base-path}/logic/**", "${base-path}/internal/base/sqltext/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/narugn/narugn/grid
-            - github.com/narugn/narugn/internal/sqltext
+            - github.com/narugn/narugn/internal/base/sqltext
           deny:
             - { pkg: github.com/narugn/narugn, desc: this is the bottom layer }
             - { pkg: github.com/jackc, desc: this layer runs without PostgreSQL }
@@ -60,40 +60,40 @@ linters:
           files:
             - "${base-path}/internal/store/**"
             - "${base-path}/internal/link/**"
-            - "${base-path}/internal/install/**"
-            - "${base-path}/internal/listener/**"
-            - "${base-path}/internal/load/**"
+            - "${base-path}/internal/postgres/install/**"
+            - "${base-path}/internal/frontend/listener/**"
+            - "${base-path}/internal/service/deploy/load/**"
             - "!$test"
           deny:
-            - &services { pkg: github.com/narugn/narugn/internal/calls, desc: services are built on this layer }
-            - { <<: *services, pkg: github.com/narugn/narugn/internal/deploy }
-            - { <<: *services, pkg: github.com/narugn/narugn/internal/door }
-            - { <<: *services, pkg: github.com/narugn/narugn/internal/gridport }
-            - { <<: *services, pkg: github.com/narugn/narugn/internal/jobs }
-            - { <<: *services, pkg: github.com/narugn/narugn/internal/membership }
-            - { <<: *services, pkg: github.com/narugn/narugn/internal/stats }
-            - { <<: *services, pkg: github.com/narugn/narugn/internal/web }
+            - &services { pkg: github.com/narugn/narugn/internal/service/calls, desc: services are built on this layer }
+            - { <<: *services, pkg: github.com/narugn/narugn/internal/service/deploy }
+            - { <<: *services, pkg: github.com/narugn/narugn/internal/frontend/door }
+            - { <<: *services, pkg: github.com/narugn/narugn/internal/frontend/gridport }
+            - { <<: *services, pkg: github.com/narugn/narugn/internal/service/jobs }
+            - { <<: *services, pkg: github.com/narugn/narugn/internal/service/membership }
+            - { <<: *services, pkg: github.com/narugn/narugn/internal/service/stats }
+            - { <<: *services, pkg: github.com/narugn/narugn/internal/frontend/web }
         below-cell:
           files:
             - "${base-path}/internal/**"
             - "${base-path}/sql/**"
             - "${base-path}/migrations/**"
-            - "!${base-path}/internal/localgrid/**"
-            - "!${base-path}/internal/testgrid/**"
-            - "!${base-path}/internal/e2e/**"
+            - "!${base-path}/internal/local/localgrid/**"
+            - "!${base-path}/internal/test/testgrid/**"
+            - "!${base-path}/internal/test/e2e/**"
             - "!$test"
           deny:
             - { pkg: github.com/narugn/narugn/cell, desc: package cell wires this layer together }
-            - { pkg: github.com/narugn/narugn/internal/localgrid, desc: a local grid is made of cells }
+            - { pkg: github.com/narugn/narugn/internal/local/localgrid, desc: a local grid is made of cells }
         cell:
           files: ["${base-path}/cell/**", "!$test"]
           deny:
-            - { pkg: github.com/narugn/narugn/internal/localgrid, desc: a local grid is made of cells }
+            - { pkg: github.com/narugn/narugn/internal/local/localgrid, desc: a local grid is made of cells }
             - { pkg: github.com/spf13/cobra, desc: flags belong to cmd/narugn }
         product:
-          files: ["${base-path}/cmd/**", "${base-path}/cell/**", "${base-path}/internal/localgrid/**", "!$test"]
+          files: ["${base-path}/cmd/**", "${base-path}/cell/**", "${base-path}/internal/local/localgrid/**", "!$test"]
           deny:
-            - { pkg: github.com/narugn/narugn/internal/testgrid, desc: the test harness stays out of the binary }
+            - { pkg: github.com/narugn/narugn/internal/test/testgrid, desc: the test harness stays out of the binary }
 
   exclusions:
     presets:

@@ -20,7 +20,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/narugn/narugn/internal/pgserver"
+	"github.com/narugn/narugn/internal/local/pgserver"
 )
 
 // fleet is one PostgreSQL server with a local grid on it. Peers use the same databases.

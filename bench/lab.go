@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/narugn/narugn/internal/pgserver"
+	"github.com/narugn/narugn/internal/local/pgserver"
 )
 
 // lab is what the suites share.

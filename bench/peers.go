@@ -13,8 +13,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/narugn/narugn/internal/freeport"
-	"github.com/narugn/narugn/internal/pgserver"
+	"github.com/narugn/narugn/internal/local/freeport"
+	"github.com/narugn/narugn/internal/local/pgserver"
 )
 
 // A peer is a schema on the calling database whose functions do each piece of work in its own way.

@@ -3,7 +3,7 @@ package cell
 import (
 	"context"
 
-	"github.com/narugn/narugn/internal/fleet"
+	"github.com/narugn/narugn/internal/service/fleet"
 )
 
 // Adoption says which databases of a PostgreSQL server become cells, and where.

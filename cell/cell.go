@@ -15,11 +15,11 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
-	"github.com/narugn/narugn/internal/calls"
-	"github.com/narugn/narugn/internal/door"
-	"github.com/narugn/narugn/internal/fleet"
-	"github.com/narugn/narugn/internal/install"
-	"github.com/narugn/narugn/internal/membership"
+	"github.com/narugn/narugn/internal/frontend/door"
+	"github.com/narugn/narugn/internal/postgres/install"
+	"github.com/narugn/narugn/internal/service/calls"
+	"github.com/narugn/narugn/internal/service/fleet"
+	"github.com/narugn/narugn/internal/service/membership"
 	"github.com/narugn/narugn/internal/store"
 )
 

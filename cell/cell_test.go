@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/narugn/narugn/cell"
-	"github.com/narugn/narugn/internal/testgrid"
+	"github.com/narugn/narugn/internal/test/testgrid"
 )
 
 func start(t *testing.T, secretFile string, urls ...string) *cell.Process {

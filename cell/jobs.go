@@ -9,8 +9,8 @@ import (
 	"runtime"
 	"unicode/utf8"
 
-	"github.com/narugn/narugn/internal/jobs"
-	"github.com/narugn/narugn/internal/jobs/task"
+	"github.com/narugn/narugn/internal/service/jobs"
+	"github.com/narugn/narugn/internal/service/jobs/task"
 )
 
 // Task is a Go function that jobs can run. It does the segment from lo to hi, both included, and calls emit,

@@ -1,6 +1,6 @@
 package cell
 
-import "github.com/narugn/narugn/internal/deploy"
+import "github.com/narugn/narugn/internal/service/deploy"
 
 type logicParts struct{ deploy *deploy.Service }
 

@@ -4,8 +4,8 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/gridport"
-	"github.com/narugn/narugn/internal/listener"
+	"github.com/narugn/narugn/internal/frontend/gridport"
+	"github.com/narugn/narugn/internal/frontend/listener"
 )
 
 // portLogin finds the cell whose database a person has named.

@@ -18,11 +18,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/door"
-	"github.com/narugn/narugn/internal/dsn"
+	"github.com/narugn/narugn/internal/base/rawnet"
+	"github.com/narugn/narugn/internal/frontend/door"
+	"github.com/narugn/narugn/internal/frontend/listener"
 	"github.com/narugn/narugn/internal/link"
-	"github.com/narugn/narugn/internal/listener"
-	"github.com/narugn/narugn/internal/rawnet"
+	"github.com/narugn/narugn/internal/postgres/dsn"
 )
 
 // Addrs are the addresses that a process listens on.

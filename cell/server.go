@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/dsn"
-	"github.com/narugn/narugn/internal/fleet"
+	"github.com/narugn/narugn/internal/postgres/dsn"
+	"github.com/narugn/narugn/internal/service/fleet"
 )
 
 // followServer serves the server's adopted databases, now and as more are adopted. It does not

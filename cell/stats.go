@@ -1,9 +1,9 @@
 package cell
 
 import (
-	"github.com/narugn/narugn/internal/fleet"
-	"github.com/narugn/narugn/internal/notify"
-	"github.com/narugn/narugn/internal/stats"
+	"github.com/narugn/narugn/internal/service/fleet"
+	"github.com/narugn/narugn/internal/service/notify"
+	"github.com/narugn/narugn/internal/service/stats"
 )
 
 type statsParts struct{ stats *stats.Service }

@@ -3,7 +3,7 @@ package cell
 import (
 	"context"
 
-	"github.com/narugn/narugn/internal/fleet"
+	"github.com/narugn/narugn/internal/service/fleet"
 )
 
 // Uninstall takes the cell in the database at url out of its grid and drops what Narugn created

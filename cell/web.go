@@ -4,8 +4,8 @@ import (
 	"context"
 	"crypto/tls"
 
-	"github.com/narugn/narugn/internal/listener"
-	"github.com/narugn/narugn/internal/web"
+	"github.com/narugn/narugn/internal/frontend/listener"
+	"github.com/narugn/narugn/internal/frontend/web"
 )
 
 type webParts struct{ page *web.Cell }

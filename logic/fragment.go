@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/narugn/narugn/internal/sqltext"
+	"github.com/narugn/narugn/internal/base/sqltext"
 )
 
 // Fragment is one file of a Logic folder.

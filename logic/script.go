@@ -15,7 +15,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/narugn/narugn/internal/sqltext"
+	"github.com/narugn/narugn/internal/base/sqltext"
 )
 
 // MaxScriptBytes bounds a script.

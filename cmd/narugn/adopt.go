@@ -6,7 +6,7 @@ import (
 
 	"github.com/narugn/narugn/cell"
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/rowfmt"
+	"github.com/narugn/narugn/internal/frontend/rowfmt"
 )
 
 func init() { register(groupSetup, newAdoptCommand()) }

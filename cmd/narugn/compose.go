@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/narugn/narugn/internal/compose"
-	"github.com/narugn/narugn/internal/localgrid"
+	"github.com/narugn/narugn/internal/local/compose"
+	"github.com/narugn/narugn/internal/local/localgrid"
 )
 
 func init() { register(groupSetup, newComposeCommand()) }

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/dsn"
+	"github.com/narugn/narugn/internal/postgres/dsn"
 )
 
 func init() { register(groupSetup, newConfigureCommand()) }

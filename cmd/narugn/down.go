@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/narugn/narugn/internal/localgrid"
+	"github.com/narugn/narugn/internal/local/localgrid"
 )
 
 func init() { register(groupLocal, newDownCommand()) }

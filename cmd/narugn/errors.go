@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/dsn"
-	"github.com/narugn/narugn/internal/rowfmt"
+	"github.com/narugn/narugn/internal/frontend/rowfmt"
+	"github.com/narugn/narugn/internal/postgres/dsn"
 )
 
 const (

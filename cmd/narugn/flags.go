@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/narugn/narugn/internal/rowfmt"
+	"github.com/narugn/narugn/internal/frontend/rowfmt"
 )
 
 const envAnnotation = "narugn_env"

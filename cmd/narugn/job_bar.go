@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/narugn/narugn/internal/rowfmt"
+	"github.com/narugn/narugn/internal/frontend/rowfmt"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/spf13/cobra"
 
-	"github.com/narugn/narugn/internal/rowfmt"
+	"github.com/narugn/narugn/internal/frontend/rowfmt"
 )
 
 func newJobResultsCommand() *cobra.Command {

@@ -14,8 +14,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/spf13/cobra"
 
-	"github.com/narugn/narugn/internal/dsn"
-	"github.com/narugn/narugn/internal/localgrid"
+	"github.com/narugn/narugn/internal/local/localgrid"
+	"github.com/narugn/narugn/internal/postgres/dsn"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/spf13/cobra"
 
-	"github.com/narugn/narugn/internal/rowfmt"
+	"github.com/narugn/narugn/internal/frontend/rowfmt"
 	"github.com/narugn/narugn/logic"
 )
 

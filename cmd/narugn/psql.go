@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/dsn"
-	"github.com/narugn/narugn/internal/localgrid"
-	"github.com/narugn/narugn/internal/pgserver"
+	"github.com/narugn/narugn/internal/local/localgrid"
+	"github.com/narugn/narugn/internal/local/pgserver"
+	"github.com/narugn/narugn/internal/postgres/dsn"
 )
 
 func init() { register(groupLocal, newPsqlCommand()) }

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/narugn/narugn/cell"
-	"github.com/narugn/narugn/internal/daemon"
+	"github.com/narugn/narugn/internal/local/daemon"
 )
 
 func init() { register(groupSetup, newServeCommand()) }

@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/narugn/narugn/internal/rowfmt"
+	"github.com/narugn/narugn/internal/frontend/rowfmt"
 )
 
 // session is a command's connection to a cell's database, and its output.

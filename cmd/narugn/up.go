@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/narugn/narugn/internal/dsn"
-	"github.com/narugn/narugn/internal/localgrid"
+	"github.com/narugn/narugn/internal/local/localgrid"
+	"github.com/narugn/narugn/internal/postgres/dsn"
 )
 
 func init() { register(groupLocal, newUpCommand()) }

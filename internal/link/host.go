@@ -18,7 +18,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
-	"github.com/narugn/narugn/internal/rawnet"
+	"github.com/narugn/narugn/internal/base/rawnet"
 )
 
 // Host is one process's port for neighbours, shared by its cells.

@@ -16,7 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/rawnet"
+	"github.com/narugn/narugn/internal/base/rawnet"
 )
 
 // MaxRowBytes bounds one row of a result.

@@ -1,0 +1,162 @@
+package gridport
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/narugn/narugn/internal/base/sqltext"
+	"github.com/narugn/narugn/internal/store"
+)
+
+// copyOut is COPY TO STDOUT. The cells return ordinary rows, which the port
+// writes out as one file.
+type copyOut struct {
+	query      query
+	optionsSQL string
+	options    copyOptions
+}
+
+// binaryTrailer ends a binary file.
+var binaryTrailer = []byte{0xff, 0xff}
+
+func (c copyOut) run(ctx context.Context, s *session, _ *portal, _ int64) (string, error) {
+	source := &portal{statement: &statement{command: c.query}}
+	defer source.close()
+	d, err := s.description(ctx, source.statement)
+	if err != nil {
+		return "", err
+	}
+	format, header, err := c.format(ctx, s, d.columns)
+	if err != nil {
+		return "", err
+	}
+	response := &pgproto3.CopyOutResponse{ColumnFormatCodes: make([]uint16, len(d.columns))}
+	if format.binary {
+		source.resultFormats = formats{pgproto3.BinaryFormat}
+		response.OverallFormat = pgproto3.BinaryFormat
+		response.ColumnFormatCodes = slices.Repeat([]uint16{pgproto3.BinaryFormat}, len(d.columns))
+	}
+	if err := source.start(ctx, s, c.query); err != nil {
+		return "", err
+	}
+	s.client.send(response)
+	if len(header) > 0 {
+		s.client.send(&pgproto3.CopyData{Data: header})
+	}
+	var messages []byte
+	write := func(rows []byte) (err error) {
+		if messages = format.appendMessages(messages[:0], rows); format.charset.converts() && !format.binary {
+			if messages, err = format.charset.lines(messages); err != nil {
+				return err
+			}
+		}
+		return s.client.write(messages)
+	}
+	if format.binary {
+		write = format.charset.rows(source.columns, write)
+	}
+	count, err := source.read(ctx, allRows, write)
+	if err != nil {
+		return "", err
+	}
+	if format.binary {
+		s.client.send(&pgproto3.CopyData{Data: binaryTrailer})
+	}
+	s.client.send(&pgproto3.CopyDone{})
+	return fmt.Sprintf("COPY %d", count), nil
+}
+
+// format has PostgreSQL copy out no rows with the same columns and options.
+// That checks the options, and gives the file's header.
+func (c copyOut) format(ctx context.Context, s *session, columns []pgproto3.FieldDescription) (*copyFormat, []byte, error) {
+	names, list := make([]string, len(columns)), make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = string(column.Name)
+		list[i] = "NULL AS " + pgx.Identifier{names[i]}.Sanitize()
+	}
+	var empty bytes.Buffer
+	var given map[string][]string
+	err := s.borrow(ctx, func(conn *store.Conn) error {
+		if err := conn.Apply(ctx, s.tx.scope.now.changed()); err != nil {
+			return err
+		}
+		pg := conn.Pgx().PgConn()
+		_, err := pg.CopyTo(ctx, &empty, "COPY (SELECT "+strings.Join(list, ", ")+" LIMIT 0) TO STDOUT "+c.optionsSQL)
+		if err == nil {
+			given, err = c.options.values(ctx, pg)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	format, header := newCopyFormat(given, names), bytes.TrimSuffix(empty.Bytes(), binaryTrailer)
+	if format.charset == "" || format.binary {
+		if format.charset = s.charset(); format.charset.converts() && !format.binary {
+			header = []byte(format.charset.label(string(header)))
+		}
+	}
+	return format, header, format.charset.check()
+}
+
+// values reads the options' values, leaving a string's escapes to PostgreSQL.
+func (o copyOptions) values(ctx context.Context, pg *pgconn.PgConn) (map[string][]string, error) {
+	given := map[string][]string{}
+	for name, tokens := range o {
+		for _, token := range tokens {
+			word, _ := identifier(token)
+			value := cmp.Or(word, token.Text)
+			var err error
+			if token.Kind == sqltext.Literal {
+				value, err = evaluate(ctx, pg, token.Text)
+			}
+			if name == "encoding" && err == nil {
+				value, err = evaluate(ctx, pg, "pg_catalog.pg_encoding_to_char(pg_catalog.pg_char_to_encoding($1))", []byte(value))
+			}
+			if err != nil {
+				return nil, err
+			}
+			given[name] = append(given[name], value)
+		}
+	}
+	return given, nil
+}
+
+func evaluate(ctx context.Context, pg *pgconn.PgConn, expression string, params ...[]byte) (string, error) {
+	result := pg.ExecParams(ctx, "SELECT "+expression, params, nil, nil, nil).Read()
+	if result.Err != nil {
+		return "", result.Err
+	}
+	return string(result.Rows[0][0]), nil
+}
+
+// newCopyFormat takes options that PostgreSQL has accepted.
+func newCopyFormat(given map[string][]string, columns []string) *copyFormat {
+	option := func(name, otherwise string) string {
+		if values := given[name]; len(values) > 0 {
+			return values[0]
+		}
+		return otherwise
+	}
+	kind := option("format", "text")
+	format := &copyFormat{binary: kind == "binary", csv: kind == "csv", charset: charset(option("encoding", ""))}
+	delimiter, null := "\t", `\N`
+	if format.csv {
+		delimiter, null = ",", ""
+	}
+	quote := option("quote", `"`)
+	format.delimiter, format.null = option("delimiter", delimiter)[0], option("null", null)
+	format.quote, format.escape = quote[0], option("escape", quote)[0]
+	for _, column := range columns {
+		format.forceQuote = append(format.forceQuote, option("force_quote", "") == "*" || slices.Contains(given["force_quote"], column))
+	}
+	return format
+}

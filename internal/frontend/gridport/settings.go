@@ -1,0 +1,174 @@
+package gridport
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/frontend/door"
+	"github.com/narugn/narugn/internal/store"
+)
+
+const (
+	targetSetting     = "narugn.target"
+	partialSetting    = "narugn.partial"
+	forwardSetting    = "narugn.forward"
+	progressSetting   = "narugn.progress" // means nothing here, but one .psqlrc may serve both ports
+	searchPathSetting = "search_path"
+	encodingSetting   = "client_encoding"
+
+	maxSettingBytes = 1 << 20
+)
+
+var (
+	// reportedSettings are those that PostgreSQL tells its clients of.
+	reportedSettings = []string{
+		"application_name", "client_encoding", "DateStyle", "default_transaction_read_only", "in_hot_standby",
+		"integer_datetimes", "IntervalStyle", "is_superuser", "server_encoding", "server_version",
+		"session_authorization", "standard_conforming_strings", "TimeZone",
+	}
+	// travellingSettings apply on every cell. The cells write the values that
+	// the client reads, so all that shapes their text is among them.
+	travellingSettings = []string{
+		"timezone", "datestyle", "intervalstyle", "extra_float_digits", "bytea_output", "standard_conforming_strings",
+	}
+	// ownSettings are the others that the port itself reads.
+	ownSettings = []string{"role", "statement_timeout", "lock_timeout", searchPathSetting, targetSetting, partialSetting, forwardSetting}
+)
+
+// settings holds what matters of a session's settings, by lower-case name. It
+// is never changed once made.
+type settings map[string]setting
+
+type setting struct {
+	value   string
+	changed bool // by the session, and so not yet in force on a borrowed connection
+}
+
+// duration reads a setting that PostgreSQL counts in milliseconds.
+func (s settings) duration(name string) time.Duration {
+	milliseconds, _ := strconv.Atoi(s[name].value) // PostgreSQL has checked it.
+	return time.Duration(milliseconds) * time.Millisecond
+}
+
+// charset is never marked as changed, since a borrowed connection is to go on speaking UTF8.
+func (s settings) charset() charset { return charset(s[encodingSetting].value) }
+
+// target is every cell while the setting is empty, which is all that RESET can make of it.
+func (s settings) target() (grid.Target, error) {
+	if s[targetSetting].value == "" {
+		return grid.Target{}, nil
+	}
+	return grid.ParseTarget(s[targetSetting].value)
+}
+
+func (s settings) partial() (bool, error) {
+	value := s[partialSetting].value
+	on, valid := door.ParseSwitch(value)
+	if !valid {
+		return false, grid.Faultf(pgerrcode.InvalidParameterValue, "%s cannot be %.40q", partialSetting, value).WithHint("Set it to on or off.")
+	}
+	return on, nil
+}
+
+// wantsSnapshot says that the session has asked for one in each of its transactions.
+func (s settings) wantsSnapshot() bool {
+	level := s["default_transaction_isolation"].value
+	return level == "repeatable read" || level == "serializable"
+}
+
+// changed returns the settings that a borrowed connection needs to be the session's.
+func (s settings) changed() store.Settings {
+	return s.list(slices.DeleteFunc(slices.Sorted(maps.Keys(s)), func(name string) bool { return !s[name].changed }))
+}
+
+// travelling returns the settings that apply on every cell.
+func (s settings) travelling() store.Settings {
+	names := strings.FieldsFunc(strings.ToLower(s[forwardSetting].value), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	if s[searchPathSetting].changed {
+		names = append(names, searchPathSetting)
+	}
+	if s.duration("lock_timeout") > 0 {
+		names = append(names, "lock_timeout")
+	}
+	return s.list(append(names, travellingSettings...))
+}
+
+func (s settings) list(names []string) store.Settings {
+	list := make(store.Settings, 0, 2*len(names))
+	for _, name := range names {
+		if setting, ok := s[name]; ok {
+			list = append(list, name, setting.value)
+		}
+	}
+	return list
+}
+
+// check refuses settings that the port could not honour.
+func (s settings) check(initial settings) error {
+	if err := s.charset().check(); err != nil {
+		return err
+	}
+	if s["standard_conforming_strings"].value != "on" {
+		return unsupported("standard_conforming_strings = off", "Write E'...' where a string has escapes.")
+	}
+	if initial != nil && (s["role"] != initial["role"] || s["session_authorization"] != initial["session_authorization"]) {
+		return errOtherRole()
+	}
+	size := 0
+	for name, setting := range s {
+		size += len(name) + len(setting.value)
+		// PostgreSQL takes any name with a dot, so a misspelt target would quietly ask every cell.
+		if strings.HasPrefix(name, "narugn.") && setting.value != "" && !slices.Contains(ownSettings, name) && name != progressSetting {
+			return grid.Faultf(pgerrcode.UndefinedObject, "unrecognized configuration parameter %.80q", name).
+				WithHint("The grid port has %s, %s and %s.", targetSetting, partialSetting, forwardSetting)
+		}
+	}
+	if size > maxSettingBytes {
+		return tooMany(maxSettingBytes, "bytes of settings", "Pass large values as parameters.")
+	}
+	if _, err := s.target(); err != nil {
+		return err
+	}
+	_, err := s.partial()
+	return err
+}
+
+func errOtherRole() error {
+	return unsupported("changing the session's role", "Log in as the role that you need.")
+}
+
+// restored returns the settings with the login's values in place of those that
+// were reset. The database cannot do this, since it was given the login's values with SET.
+func (s settings) restored(initial settings, byReset bool) settings {
+	restored := maps.Clone(s)
+	for name, start := range initial {
+		// A reset leaves a custom setting empty, not absent.
+		if now := s[name]; start.changed && (!now.changed || byReset && now.value == "") {
+			restored[name] = start
+		}
+	}
+	// A connection may have had SET to give it the cell's own path, which must not travel.
+	if start := initial[searchPathSetting]; s[searchPathSetting].value == start.value {
+		restored[searchPathSetting] = start
+	}
+	return restored
+}
+
+// reportSettings tells the client of the reported settings that have changed.
+func (s *session) reportSettings() {
+	for _, name := range reportedSettings {
+		now := s.tx.scope.now[strings.ToLower(name)].value
+		if told, ok := s.told[name]; !ok || told != now {
+			s.told[name] = now
+			s.client.send(&pgproto3.ParameterStatus{Name: name, Value: now})
+		}
+	}
+}

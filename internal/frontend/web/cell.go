@@ -1,0 +1,32 @@
+package web
+
+import (
+	"context"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/service/jobs"
+	"github.com/narugn/narugn/internal/service/stats"
+)
+
+// Cell is one of the process's cells.
+type Cell struct {
+	Node  *grid.Node
+	Stats *stats.Service
+	Jobs  Jobs
+	// Ping reads an answer from the cell's database.
+	Ping func() error
+	// LogIn has the cell's database check that a role has this password and may use Narugn.
+	LogIn func(ctx context.Context, role, password string) error
+}
+
+// Jobs is a cell's side of jobs.
+type Jobs interface {
+	Overview(context.Context) (jobs.Overview, error)
+	SlotUse() (busy, slots int)
+}
+
+// Answer has the cell answer the pages of every process. Use it before the cell starts.
+func (c *Cell) Answer() {
+	c.Node.Handle(kindSurvey, c.answerSurvey)
+	c.Node.Handle(kindTrace, c.answerTrace)
+}

@@ -1,0 +1,134 @@
+package web
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/service/jobs"
+)
+
+// picture is grid.json: all that the page draws.
+type picture struct {
+	Version string `json:"version"`
+	// Refresh is how long to wait before asking again.
+	Refresh time.Duration `json:"refresh"`
+	// Notice says why there are no cells.
+	Notice  string          `json:"notice,omitempty"`
+	From    place           `json:"from"`
+	Logic   uint64          `json:"logic"`
+	Servers []serverPicture `json:"servers"`
+	Cells   []cellPicture   `json:"cells"`
+	Jobs    []jobPicture    `json:"jobs"`
+}
+
+// place is x, then y.
+type place [2]int32
+
+func placeOf(at grid.Coord) place { return place{at.X, at.Y} }
+
+type serverPicture struct {
+	Name    string       `json:"name"`
+	Corners [][2]float64 `json:"corners"`
+}
+
+type cellPicture struct {
+	At       place             `json:"at"`
+	Server   int               `json:"server"` // an index into Servers
+	Database string            `json:"database"`
+	Address  string            `json:"address"`
+	State    grid.State        `json:"state"`
+	Problem  string            `json:"problem,omitempty"`
+	LastSeen time.Time         `json:"last_seen,omitzero"`
+	Logic    uint64            `json:"logic"`
+	Tags     map[string]string `json:"tags,omitempty"`
+	// Right and Above are the links to the next x and the next y.
+	Right linkState `json:"right,omitempty"`
+	Above linkState `json:"above,omitempty"`
+	// Figures are missing if the cell did not answer.
+	Figures *figures `json:"figures,omitempty"`
+}
+
+type jobPicture struct {
+	jobs.Brief
+	Home   place   `json:"home"`
+	AtWork []place `json:"at_work"`
+}
+
+type linkState string
+
+const (
+	noLink  linkState = ""
+	linkUp  linkState = "up"
+	linkCut linkState = "cut"
+	// linkUnknown lies between two cells that are both out of reach.
+	linkUnknown linkState = "unknown"
+)
+
+func (s *server) serveGrid(w http.ResponseWriter, _ *http.Request) {
+	from, m := s.viewpoint()
+	p := picture{Version: s.Version, Refresh: refreshInterval(0), Servers: []serverPicture{}, Cells: []cellPicture{}, Jobs: []jobPicture{}}
+	if from == nil {
+		p.Notice = s.notReady()
+	} else {
+		p.draw(m, s.figures(from, m))
+	}
+	writeJSON(w, p)
+}
+
+func (p *picture) draw(m *grid.Map, all map[grid.Coord]figures) {
+	p.From, p.Logic, p.Refresh = placeOf(m.Self.At), m.Logic.Number, refreshInterval(len(m.Members))
+	servers := map[string]int{}
+	for _, member := range m.Members {
+		if m.At(member.At) != member {
+			continue // a second claim to one place has nowhere to be drawn
+		}
+		id := member.GetServer().GetId()
+		if _, drawn := servers[id]; !drawn {
+			servers[id] = len(p.Servers)
+			polygon, _ := grid.ParsePolygon(m.Server(id).GetPolygon()) // it was checked when it was set
+			p.Servers = append(p.Servers, serverPicture{m.Server(id).GetName(), polygon.Corners()})
+		}
+		cell := cellPicture{
+			At: placeOf(member.At), Server: servers[id], Database: member.Database, Address: member.Address,
+			LastSeen: member.LastSeen, Logic: member.LogicVersion, Tags: member.Tags,
+			Right: linkBetween(member, m.At(grid.Coord{X: member.At.X + 1, Y: member.At.Y})),
+			Above: linkBetween(member, m.At(grid.Coord{X: member.At.X, Y: member.At.Y + 1})),
+		}
+		cell.State, cell.Problem = m.State(member)
+		if f, answered := all[member.At]; answered && member.Reachable {
+			p.addJobs(cell.At, f.Jobs)
+			f.Jobs = nil
+			cell.Figures = &f
+		}
+		p.Cells = append(p.Cells, cell)
+	}
+}
+
+func (p *picture) addJobs(home place, briefs []jobs.Brief) {
+	for _, brief := range briefs {
+		job := jobPicture{Brief: brief, Home: home, AtWork: []place{}}
+		for _, at := range brief.AtWork {
+			job.AtWork = append(job.AtWork, placeOf(at))
+		}
+		p.Jobs = append(p.Jobs, job)
+	}
+}
+
+// linkBetween takes both ends' word, since a dead cell's last record still lists its links.
+func linkBetween(a, b *grid.Member) linkState {
+	if b == nil {
+		return noLink
+	}
+	claims := func(from, to *grid.Member) bool {
+		d, _ := from.At.Towards(to.At)
+		return from.Reachable && from.Links&(1<<d) != 0
+	}
+	switch {
+	case claims(a, b) && claims(b, a):
+		return linkUp
+	case a.Reachable || b.Reachable:
+		return linkCut
+	}
+	return linkUnknown
+}

@@ -1,0 +1,87 @@
+package web
+
+import (
+	"context"
+	"encoding/json"
+	"sync"
+	"time"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/service/jobs"
+	"github.com/narugn/narugn/internal/service/stats"
+)
+
+const (
+	kindSurvey = "web.survey"
+	// jobsPatience is how long a cell waits for its database before it answers without its jobs.
+	jobsPatience = time.Second
+	// surveyWait is how long a viewer waits for fresh figures. The map is most wanted when some cell is frozen.
+	surveyWait = 500 * time.Millisecond
+)
+
+// figures are what only the cell itself knows. The rest is on every cell's map.
+type figures struct {
+	stats.Sample
+	jobs.Overview
+	JobsUnread bool `json:"jobs_unread,omitempty"`
+}
+
+// survey is the last figures of each cell that answered. Its map is replaced, never changed.
+type survey struct {
+	mu    sync.Mutex
+	began time.Time
+	cells map[grid.Coord]figures
+}
+
+func (c *Cell) answerSurvey(ctx context.Context, task *grid.Task) error {
+	limited, cancel := context.WithTimeout(ctx, jobsPatience)
+	defer cancel()
+	sample := c.Stats.Sample() // first, or reading the jobs would show as a busy connection
+	overview, err := c.Jobs.Overview(limited)
+	return stats.EmitJSON(ctx, task, figures{sample, overview, err != nil})
+}
+
+// refreshInterval is how often a grid of some size is asked, which keeps it to 500 answers a second.
+func refreshInterval(cells int) time.Duration {
+	return max(time.Second, time.Duration(cells)*2*time.Millisecond)
+}
+
+func (s *survey) read() (map[grid.Coord]figures, time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.cells, s.began
+}
+
+// figures returns recent figures, by one crawl however many ask.
+func (s *server) figures(from *Cell, m *grid.Map) map[grid.Coord]figures {
+	interval := refreshInterval(len(m.Members))
+	select {
+	case <-s.crawls.DoChan(kindSurvey, func() (any, error) {
+		if _, began := s.latest.read(); time.Since(began) >= interval {
+			s.survey(from, m)
+		}
+		return nil, nil
+	}):
+	case <-time.After(surveyWait):
+	}
+	cells, began := s.latest.read()
+	if time.Since(began) > interval+2*from.Node.DeadAfter() {
+		return nil // they were gathered for a viewer of long ago
+	}
+	return cells
+}
+
+func (s *server) survey(from *Cell, m *grid.Map) {
+	ctx, cancel := context.WithTimeout(s.ctx, from.Node.DeadAfter())
+	defer cancel()
+	began, cells := time.Now(), make(map[grid.Coord]figures, len(m.Members))
+	for _, answer := range from.Node.Ask(ctx, grid.Spec{Kind: kindSurvey, Cells: m.Places()}) {
+		var f figures
+		if answer.Outcome == grid.OK && json.Unmarshal(answer.Data, &f) == nil {
+			cells[answer.At] = f
+		}
+	}
+	s.latest.mu.Lock()
+	defer s.latest.mu.Unlock()
+	s.latest.began, s.latest.cells = began, cells
+}

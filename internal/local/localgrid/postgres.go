@@ -1,0 +1,45 @@
+package localgrid
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+
+	"github.com/narugn/narugn/cell"
+	"github.com/narugn/narugn/internal/local/pgserver"
+)
+
+// ownConnections is how many the private server has for the user's own sessions.
+const ownConnections = 200
+
+func (f *folder) privateServer() (*pgserver.Server, error) {
+	// Beside its pool, each cell has room for a session that makes a call.
+	perCell := cmp.Or(f.Settings.Pool, cell.DefaultPool) + 1
+	return pgserver.Open(pgserver.Config{
+		Dir:      f.path(postgresDir),
+		Settings: map[string]string{"max_connections": strconv.Itoa(len(f.Size.cells())*perCell + ownConnections)},
+		Progress: f.progress,
+	})
+}
+
+// startServer starts the private server if the grid has one, and returns the server as the processes reach it.
+func (f *folder) startServer(ctx context.Context) (server, error) {
+	if !f.Private {
+		return parseServer(f.Server)
+	}
+	postgres, err := f.privateServer()
+	if err != nil {
+		return server{}, err
+	}
+	if err := postgres.Start(ctx); err != nil {
+		return server{}, err
+	}
+	if address := postgres.URL("postgres"); address != f.Server {
+		// Processes that still run have the old port.
+		if err := f.stopProcesses(ctx); err != nil {
+			return server{}, err
+		}
+		f.Server = address
+	}
+	return parseServer(postgres.SocketURL("postgres"))
+}

@@ -1,0 +1,40 @@
+package calls
+
+import (
+	"context"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/wire"
+	"github.com/narugn/narugn/internal/service/calls/callpb"
+)
+
+func TestCallsPastTheLimitAreRefused(t *testing.T) {
+	node := grid.NewNode(grid.Options{})
+	defer node.Close()
+	node.Join(&wire.Record{Id: "only", X: 1, Y: 1}, nil)
+	service := New(Config{Node: node})
+	started, finish := make(chan struct{}, MaxCalls+1), make(chan struct{})
+	node.Handle(kindPing, func(context.Context, *grid.Task) error {
+		started <- struct{}{}
+		<-finish
+		return nil
+	})
+	ping := func() error {
+		_, err := service.Execute(t.Context(), Caller{}, grid.Target{}, &callpb.Function{Name: "ping"}, nil)
+		return err
+	}
+	var callers sync.WaitGroup
+	for range MaxCalls {
+		callers.Go(func() { assert.NoError(t, ping()) })
+		<-started
+	}
+	assert.Equal(t, "53400", grid.AsFault(ping()).GetCode())
+	close(finish)
+	callers.Wait()
+	require.NoError(t, ping())
+}

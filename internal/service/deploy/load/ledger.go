@@ -1,0 +1,132 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/narugn/narugn/internal/service/deploy/load/catalog"
+)
+
+// ledger is what the last load wrote down for this one.
+type ledger struct {
+	inventory map[string]bool // the keys of what it created
+	respelt   map[string]string
+	holdings  []*holding
+}
+
+// holding is a row of narugn.logic_holding: State as this load found it, live or set aside.
+type holding struct {
+	Kind       string   `json:"kind"`
+	Name       string   `json:"name"`
+	Schema     string   `json:"schema"`
+	Definition string   `json:"definition"`
+	Carry      string   `json:"carry"`
+	SpentCarry string   `json:"spent_carry"`
+	Partitions []string `json:"partitions"`
+	OwnedBy    string   `json:"owned_by"`
+	SetAsideBy *int64   `json:"set_aside_by"`
+
+	object *catalog.Object
+	heir   *state // nil if it is to be, or to stay, set aside
+}
+
+func (l *ledger) queueRead(batch *pgx.Batch) {
+	l.inventory = map[string]bool{}
+	batch.Queue("SELECT objects, respelt FROM narugn.logic_inventory").QueryRow(func(row pgx.Row) error {
+		var keys []string
+		if err := row.Scan(&keys, &l.respelt); err != nil && !errors.Is(err, pgx.ErrNoRows) {
+			return err
+		}
+		for _, key := range keys {
+			l.inventory[key] = true
+		}
+		return nil
+	})
+	batch.Queue("SELECT kind, name, schema, definition, carry, spent_carry, partitions, owned_by, set_aside_by FROM narugn.logic_holding ORDER BY kind DESC, name").
+		Query(func(rows pgx.Rows) (err error) {
+			l.holdings, err = pgx.CollectRows(rows, pgx.RowToAddrOfStructByPos[holding])
+			return err
+		})
+}
+
+func (l *ledger) holding(kind, name string) *holding {
+	if i := slices.IndexFunc(l.holdings, func(h *holding) bool { return h.Kind == kind && h.Name == name }); i >= 0 {
+		return l.holdings[i]
+	}
+	return nil
+}
+
+// staysAside reports whether an old table or sequence is State, or a partition of State, that nothing inherits.
+func (l *ledger) staysAside(o *catalog.Object) bool {
+	return slices.ContainsFunc(l.holdings, func(h *holding) bool { return h.heir == nil && h.object == o.Root() })
+}
+
+// inherited reports whether an old table or sequence is State, or a partition of State, that the new Logic marks.
+func (l *ledger) inherited(o *catalog.Object) bool {
+	return slices.ContainsFunc(l.holdings, func(h *holding) bool { return h.heir != nil && h.object == o.Root() })
+}
+
+// record writes the ledger for the next load, and leaves the session's settings as the load found them.
+func (a *attempt) record(ctx context.Context, p *plan, respelt map[string]string) error {
+	var batch pgx.Batch
+	batch.Queue(`INSERT INTO narugn.logic_inventory (objects, respelt) VALUES (coalesce($1::text[], '{}'), $2)
+		ON CONFLICT (only_row) DO UPDATE SET objects = excluded.objects, respelt = excluded.respelt`, slices.Sorted(maps.Keys(a.fresh)), respelt)
+	batch.Queue("DELETE FROM narugn.logic_holding")
+	if holdings := a.nextHoldings(); len(holdings) > 0 {
+		batch.Queue("INSERT INTO narugn.logic_holding SELECT * FROM json_populate_recordset(NULL::narugn.logic_holding, $1)", holdings)
+	}
+	for schema, names := range a.disposable(p) {
+		batch.Queue(`INSERT INTO narugn.logic_retired AS r VALUES ($1, $2)
+			ON CONFLICT (schema) DO UPDATE SET disposable = r.disposable || excluded.disposable, swept = false`, schema, names)
+	}
+	if err := a.conn.SendBatch(ctx, &batch).Close(); err != nil {
+		return err
+	}
+	return a.exec(ctx, "RELEASE load", setLocal("search_path", a.site.searchPath), setLocal("TimeZone", a.site.timeZone))
+}
+
+func (a *attempt) nextHoldings() []holding {
+	partitions := map[*catalog.Object][]string{}
+	for _, o := range a.graph.Objects {
+		if a.isNew[o] && o.Root() != o {
+			partitions[o.Root()] = append(partitions[o.Root()], o.Name)
+		}
+	}
+	var next []holding
+	for _, s := range a.state {
+		h := holding{Kind: kindOf(s.object), Name: s.object.Name, Schema: logicSchema, Definition: s.definition, Carry: s.carry, OwnedBy: ownerOf(s.object)}
+		// A table that begins in the form that the carry gives has no more need of it than one that it has run on.
+		if h.SpentCarry = s.carry; s.prior != nil && s.prior.Definition != "" && !s.usesCarry() {
+			h.SpentCarry = s.prior.SpentCarry
+		}
+		h.Partitions = append([]string{}, partitions[s.object]...)
+		next = append(next, h)
+	}
+	for _, h := range a.ledger.holdings {
+		if h.heir != nil {
+			continue
+		}
+		if next = append(next, *h); h.SetAsideBy == nil {
+			next[len(next)-1].SetAsideBy = new(int64(a.version))
+		}
+	}
+	return next
+}
+
+// disposable names, by schema, the old tables and sequences whose contents have been inherited or were never State.
+func (a *attempt) disposable(p *plan) map[string][]string {
+	names := map[string][]string{a.site.retired: {}}
+	for _, o := range a.graph.Objects {
+		if o.Kind != catalog.Table && o.Kind != catalog.Sequence || p.keep[o] || a.isUsers(o) {
+			continue
+		}
+		if a.ledger.inherited(o) || a.isOld[o] && !a.ledger.staysAside(o) {
+			names[o.Schema] = append(names[o.Schema], o.Name)
+		}
+	}
+	return names
+}

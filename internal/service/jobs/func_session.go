@@ -1,0 +1,47 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/service/jobs/task"
+)
+
+// funcSession runs a program or a Go function.
+type funcSession struct {
+	task  task.Func
+	start int64
+	types *pgtype.Map
+}
+
+func (*funcSession) pure() bool { return false }
+
+func (s *funcSession) first() int64 { return s.start }
+
+func (*funcSession) close() {}
+
+func (s *funcSession) run(ctx context.Context, _, lo, hi int64, payload string) (string, error) {
+	var args []string
+	if err := s.types.Scan(pgtype.TextArrayOID, pgtype.TextFormatCode, []byte(payload), &args); err != nil {
+		return "", grid.Faultf(grid.CodeBadParameter, "the payload is not a list of strings: %v", err)
+	}
+	output, err := s.task.Run(ctx, lo, hi, args)
+	switch {
+	case err == nil:
+		return output, nil
+	case errors.Is(err, task.ErrTooMuchOutput):
+		return "", tooMuchOutput()
+	case errors.Is(err, task.ErrNotText):
+		return "", grid.Faultf(pgerrcode.CharacterNotInRepertoire, "%v", err).WithHint("Encode other data as text, such as base64.")
+	default:
+		return "", grid.Faultf(pgerrcode.ExternalRoutineException, "%v", err)
+	}
+}
+
+func tooMuchOutput() *grid.Fault {
+	return grid.Faultf(grid.CodeLimit, "%v", task.ErrTooMuchOutput).WithHint("Use smaller segments.")
+}

@@ -1,0 +1,213 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/service/jobs/jobwire"
+)
+
+// schedule decides who does what for one running job. It has no clock, network or database of its own.
+type schedule interface {
+	// review ends the job if it is over.
+	review(now *moment)
+	// offer returns one more lease for a free cell, or nil.
+	offer(now *moment) *lease
+	report(l *lease, report *jobwire.Report, now time.Time)
+	// end closes a lease. If lost is set, its unreported segments may have run.
+	end(l *lease, lost *grid.Fault, now time.Time)
+	// describe fills in Open and DoneThrough.
+	describe(progress *Progress)
+}
+
+// lease is the segments from first to last, lent to one cell.
+type lease struct {
+	hand        *hand
+	first, last int64
+	piece       *piece // for a split job, until the lease gives it up
+
+	boot     uint64
+	started  time.Time
+	cancel   context.CancelFunc
+	answered bool
+}
+
+// run is a job in its home's memory, from when it is loaded until its end is saved.
+type run struct {
+	Job
+	schedule schedule
+	crew     crew
+	seen     *grid.Map
+	resumed  bool // some of its work was done before it was loaded
+	// inherited says that an earlier process left the job, and that its lost segments use up attempts.
+	inherited bool
+
+	// ctx is the parent of the job's leases.
+	ctx      context.Context
+	stop     context.CancelFunc
+	inFlight int
+	used     time.Duration // of slots, in all
+
+	dirty   bool
+	results []Result
+	bytes   int     // of results
+	saving  *Change // kept until the store has taken it
+	gone    chan struct{}
+
+	forgotten    bool
+	savedVersion uint64 // the LogicVersion that the store has
+}
+
+func newRun(ctx context.Context, job Job, atStart bool) *run {
+	r := &run{Job: job, crew: crew{hands: map[grid.Coord]*hand{}}, gone: make(chan struct{})}
+	r.resumed, r.savedVersion = job.Done > 0 || job.Kind == KindEach && len(job.Open) > 0, job.LogicVersion
+	r.ctx, r.stop = context.WithCancel(ctx)
+	if r.State == Waiting { // a retried job's segments start their attempts afresh
+		for i := range r.Open {
+			r.Open[i].Attempts = 0
+		}
+	}
+	if r.Kind == KindEach {
+		r.schedule = newEach(r)
+	} else {
+		r.crew.limit, r.inherited = r.MaxCells, atStart
+		r.schedule = newSplit(r)
+	}
+	// What the last save showed as running no longer is.
+	r.dirty = r.State == Running
+	return r
+}
+
+// see finds the cells that can work on the job, and starts the job, holds it or fails it accordingly.
+func (r *run) see(m *grid.Map, memberOf func(*grid.Member) *member) {
+	r.seen = m
+	if r.LogicVersion > 0 && m.Logic.Number >= r.LogicVersion && m.Logic != r.logic(m) {
+		r.finish(Failed, grid.Faultf(grid.CodeNotReady, "Logic version %d was loaded while the job ran on version %d", m.Logic.Number, r.LogicVersion).
+			WithHint("job_retry resumes it on the new version, and keeps the segments that have finished."))
+		return
+	}
+	target, err := parseTarget(r.Target)
+	if err != nil {
+		r.finish(Failed, grid.AsFault(err))
+		return
+	}
+	var cells []grid.Coord
+	for _, cell := range m.Members {
+		if target.Matches(cell.Record) {
+			cells = append(cells, cell.At)
+		}
+	}
+	if e, ok := r.schedule.(*each); ok {
+		e.follow(cells, func(at grid.Coord) bool { return m.At(at) != nil })
+		cells, r.dirty = e.cells(), true
+	}
+	var able []*member
+	for _, at := range cells {
+		if cell := m.At(at); cell != nil && r.canRunOn(m, cell) {
+			able = append(able, memberOf(cell))
+		}
+	}
+	r.crew.setAble(able)
+	r.startOrHold(len(cells), len(able))
+	// A job that has not begun is free to take a later version. One that was retried has results already.
+	if r.IsLogic && r.LogicVersion == 0 && (r.State == Running || r.resumed) {
+		r.LogicVersion, r.LogicHash, r.dirty = m.Logic.Number, m.Logic.Hash, true
+	}
+}
+
+// logic returns the version that the job's segments must run on.
+func (r *run) logic(m *grid.Map) grid.LogicVersion {
+	if r.LogicVersion == 0 {
+		return m.Logic
+	}
+	return grid.LogicVersion{Number: r.LogicVersion, Hash: r.LogicHash}
+}
+
+// mayLend says that the job runs, and that its results have room.
+func (r *run) mayLend() bool {
+	// A batch commits without the home, which must not forget in a crash what Logic it was on.
+	return r.State == Running && r.bytes < maxUnsaved && (r.Kind != KindEach || r.savedVersion == r.LogicVersion)
+}
+
+func (r *run) canRunOn(m *grid.Map, cell *grid.Member) bool {
+	state, _ := m.State(cell)
+	if r.IsLogic {
+		return cell.GetSlots() > 0 && state == grid.StateUp && m.Logic == r.logic(m) && m.Logic.Number > 0
+	}
+	return cell.GetSlots() > 0 && state != grid.StateDown && slices.Contains(cell.GetTasks(), r.Task)
+}
+
+func (r *run) startOrHold(targeted, able int) {
+	switch {
+	case targeted == 0:
+		r.waitFor("a cell that matches its target")
+	case r.State == Waiting && able < r.MinCells && r.Kind != KindEach:
+		r.waitFor(fmt.Sprintf("min_cells = %d: task %s can run on %d of the %d cells in its target", r.MinCells, r.Task, able, targeted))
+	case able == 0 && r.Kind != KindEach:
+		r.waitFor("a cell that can run task " + r.Task)
+	default:
+		r.dirty = r.dirty || r.State == Waiting
+		r.State = Running
+		r.waitFor("")
+	}
+}
+
+func parseTarget(text string) (grid.Target, error) {
+	if text == "" {
+		return grid.Target{}, nil
+	}
+	return grid.ParseTarget(text)
+}
+
+func (r *run) waitFor(what string) {
+	r.dirty = r.dirty || what != r.WaitingFor
+	r.WaitingFor = what
+}
+
+// finish ends the job and its leases, unless it has ended already.
+func (r *run) finish(state State, why *grid.Fault) {
+	if r.State.ended() {
+		return
+	}
+	r.State, r.WaitingFor, r.dirty = state, "", true
+	if why != nil {
+		r.LastError = why
+	}
+	r.stop()
+}
+
+func (r *run) keep(result Result) {
+	const overhead = 100
+	r.results = append(r.results, result)
+	r.bytes += overhead + len(result.Output)
+}
+
+// change returns what the store has yet to take, or nil.
+func (r *run) change() *Change {
+	if r.saving == nil && r.dirty {
+		r.saving = &Change{ID: r.ID, Kind: r.Kind, Progress: r.Progress, Results: r.results}
+		r.saving.Open, r.saving.CellsAtWork = []OpenSegments{}, 0
+		r.schedule.describe(&r.saving.Progress)
+		if r.State == Running {
+			r.saving.CellsAtWork = r.crew.atWork()
+		}
+		r.results, r.bytes, r.dirty = nil, 0, false
+	}
+	return r.saving
+}
+
+// describeFailure says where a failure happened, and keeps its SQLSTATE, detail and hint.
+func describeFailure(unit string, number int64, f failure) *grid.Fault {
+	fault := grid.Faultf(f.fault.GetCode(), "%s %d on cell %v: %s", unit, number, f.on.at, f.fault.GetMessage())
+	fault.Detail, fault.Hint, fault.Context = f.fault.GetDetail(), f.fault.GetHint(), f.fault.GetContext()
+	return fault
+}
+
+func outOfAttempts(unit string, number int64, h *history) *grid.Fault {
+	fault := describeFailure(unit, number, h.failures[len(h.failures)-1])
+	fault.Message += fmt.Sprintf(" (attempt %d)", h.attempts())
+	return fault
+}

@@ -1,0 +1,169 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/service/jobs/jobwire"
+)
+
+// simDatabase is what a cell's database holds for jobs. It outlives the cell's processes.
+type simDatabase struct {
+	// failing refuses everything, and loseAnswer makes the next save commit and then report an error.
+	failing, loseAnswer atomic.Bool
+
+	mu      sync.Mutex
+	jobs    map[uuid.UUID]Job
+	results map[uuid.UUID][]Result
+	// batches holds the outputs of each job's committed batches, from the first on.
+	batches map[string][]string
+}
+
+func newSimDatabase() *simDatabase {
+	return &simDatabase{jobs: map[uuid.UUID]Job{}, results: map[uuid.UUID][]Result{}, batches: map[string][]string{}}
+}
+
+func (d *simDatabase) update(change func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	change()
+}
+
+func (d *simDatabase) resultsOf(id uuid.UUID) []Result {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.SortedFunc(slices.Values(d.results[id]), func(a, b Result) int {
+		return cmp.Or(cmp.Compare(a.Segment, b.Segment), a.Cell.Compare(b.Cell))
+	})
+}
+
+// simLogin is one process's way into its database.
+type simLogin struct {
+	*simDatabase
+	grid *simGrid
+	at   grid.Coord
+	dead atomic.Bool
+}
+
+var errSimDown = errors.New("the database is down")
+
+// transaction takes a millisecond to reach the database, and runs work there.
+func (l *simLogin) transaction(work func()) error {
+	time.Sleep(time.Millisecond)
+	if l.dead.Load() || l.failing.Load() {
+		return errSimDown
+	}
+	l.update(work)
+	return nil
+}
+
+func (l *simLogin) Active(_ context.Context, known []uuid.UUID) (active []Job, err error) {
+	err = l.transaction(func() {
+		for job := range maps.Values(l.jobs) {
+			if !job.State.ended() && !slices.Contains(known, job.ID) {
+				job.Open = slices.Clone(job.Open)
+				active = append(active, job)
+			}
+		}
+	})
+	return active, err
+}
+
+func (l *simLogin) Save(ctx context.Context, changes []*Change) (stale []uuid.UUID, err error) {
+	err = l.transaction(func() {
+		for _, change := range changes {
+			job := l.jobs[change.ID]
+			if job.Revision != change.Revision {
+				stale = append(stale, job.ID)
+				continue
+			}
+			job.Progress = change.Progress
+			job.Revision++
+			l.jobs[job.ID] = job
+			for _, fresh := range change.Results {
+				if job.Kind == KindEach {
+					l.results[job.ID] = slices.DeleteFunc(l.results[job.ID], func(old Result) bool {
+						return old.Cell == fresh.Cell && old.Segment >= fresh.Segment
+					})
+				}
+				l.results[job.ID] = append(l.results[job.ID], fresh)
+			}
+		}
+	})
+	if !sleep(ctx, time.Millisecond) || l.loseAnswer.Swap(false) { // the answer takes as long again
+		return nil, errSimDown
+	}
+	return stale, err
+}
+
+func (l *simLogin) Payloads(_ context.Context, _ uuid.UUID, first, last int64) (payloads []string, err error) {
+	err = l.transaction(func() {
+		for segment := first; segment <= last; segment++ {
+			payloads = append(payloads, fmt.Sprintf("{item%d}", segment))
+		}
+	})
+	return payloads, err
+}
+
+func (l *simLogin) open(_ context.Context, lease *jobwire.Lease) (session, error) {
+	s := &simSession{simLogin: l, lease: lease, start: lease.GetFirst()}
+	err := l.transaction(func() {
+		if lease.GetEach() {
+			s.start = min(s.start, int64(len(l.batches[lease.GetJob()]))+1)
+		}
+	})
+	if err != nil {
+		return nil, errNotNow
+	}
+	return s, nil
+}
+
+type simSession struct {
+	*simLogin
+	lease *jobwire.Lease
+	start int64
+}
+
+func (s *simSession) pure() bool { return s.grid.pure }
+
+func (s *simSession) first() int64 { return s.start }
+
+func (*simSession) close() {}
+
+func (s *simSession) run(ctx context.Context, segment, lo, hi int64, payload string) (output string, err error) {
+	id := s.lease.GetJob()
+	s.update(func() {
+		if stored := s.batches[id]; segment <= int64(len(stored)) {
+			output = stored[segment-1]
+		}
+	})
+	if output != "" {
+		return output, nil
+	}
+	if output, err = s.grid.task(ctx, s.at, lo, hi, payload); err != nil {
+		return "", err
+	}
+	if s.dead.Load() || s.failing.Load() {
+		return "", grid.Ended(grid.Unknown, errSimDown)
+	}
+	if s.lease.GetEach() {
+		s.update(func() {
+			if int64(len(s.batches[id])) == segment-1 {
+				s.batches[id] = append(s.batches[id], output)
+			} else {
+				output, err = "", errNotNow
+			}
+		})
+	}
+	return output, err
+}

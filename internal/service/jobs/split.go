@@ -1,0 +1,266 @@
+package jobs
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/service/jobs/jobwire"
+)
+
+const (
+	// leaseTarget is how long a lease should last: enough to hide its cost, too short to hold up another job.
+	leaseTarget = 100 * time.Millisecond
+	// maxLeaseSegments and maxLeaseBytes bound a lease's segments and their payloads.
+	maxLeaseSegments = 1000
+	maxLeaseBytes    = 1 << 20
+	// maxQueued stops new segments from starting while this many pieces wait for another attempt.
+	maxQueued = 256
+	// A segment is raced once it has run for raceAfter and for raceFactor times the usual.
+	raceAfter  = time.Second
+	raceFactor = 3
+	// benefitOfDoubt is how long a segment that is out of attempts waits to see whether its cell fails others too.
+	benefitOfDoubt = 2 * time.Second
+)
+
+// split schedules a job whose segments can run on any cell.
+type split struct {
+	*run
+	// queue holds the pieces that were handed back or failed, in order, and leased those that run.
+	queue, leased []*piece
+	// usual is a moving average of a segment's time, and timed the number of segments behind it.
+	usual time.Duration
+	timed int64
+	// pure says that the task has no side effects, so a segment may run twice at once.
+	pure bool
+}
+
+func newSplit(r *run) *split {
+	s := &split{run: r}
+	for _, open := range r.Open {
+		p := &piece{first: open.First, last: open.Last, history: resumedHistory(open)}
+		if r.inherited && r.State == Running && open.State == Running { // a clean stop saves none as running
+			on := &hand{member: &member{at: open.cell()}}
+			s.charge(p, failure{on: on, fault: grid.Faultf(grid.CodeUnknown, "the job's home stopped abruptly while the segment ran"), lost: true})
+		} else {
+			s.enqueue(p)
+		}
+	}
+	return s
+}
+
+func (s *split) enqueue(p *piece) {
+	if p.size() > 0 {
+		i, _ := slices.BinarySearchFunc(s.queue, p, func(a, b *piece) int { return cmp.Compare(a.first, b.first) })
+		s.queue = slices.Insert(s.queue, i, p)
+	}
+}
+
+func (s *split) hasFresh() bool { return s.HandedOut < s.Total && len(s.queue) < maxQueued }
+
+func (s *split) offer(now *moment) *lease {
+	cells, anyHealthy := s.crew.candidates(), s.crew.anyHealthy()
+	untried := freest(cells, now, func(h *hand) bool { return !h.suspect() || !anyHealthy || now.reached(h.benchedUntil) })
+	for i, p := range s.queue {
+		cell, n := untried, s.leaseSize()
+		if p.attempts() > 0 {
+			cell, n = s.cellForRetry(p, cells, now), 1
+		}
+		if cell != nil {
+			front := p.cut(n)
+			if p.size() == 0 {
+				s.queue = slices.Delete(s.queue, i, i+1)
+			}
+			return s.lend(front, cell)
+		}
+	}
+	if untried != nil && s.hasFresh() {
+		fresh := &piece{first: s.HandedOut + 1, last: s.HandedOut + min(s.leaseSize(), s.Total-s.HandedOut)}
+		s.HandedOut = fresh.last
+		return s.lend(fresh, untried)
+	}
+	return s.race(cells, now)
+}
+
+func (s *split) lend(p *piece, cell *hand) *lease {
+	l := &lease{hand: cell, piece: p, first: p.first, last: p.last}
+	if p.leases = append(p.leases, l); len(p.leases) == 1 {
+		s.leased = append(s.leased, p)
+	}
+	return l
+}
+
+// leaseSize starts at one segment and grows with what is known of their time.
+// It shrinks again near the end, so that all cells finish together.
+func (s *split) leaseSize() int64 {
+	slots := 1
+	for _, h := range s.crew.able {
+		slots += h.slots
+	}
+	size := min(maxLeaseSegments, 2*s.timed, int64(leaseTarget/max(s.usual, 1)), (s.Total-s.Done)/int64(2*slots))
+	if s.Kind == KindMap {
+		size = min(size, int64(maxLeaseBytes/(1+s.LargestItem+len(s.Payload))))
+	}
+	return max(size, 1)
+}
+
+// cellForRetry returns a free cell among the fittest. The segment waits for one of those rather than take a worse.
+func (s *split) cellForRetry(p *piece, cells []*hand, now *moment) *hand {
+	if s.exhausted(p) || !now.reached(p.due) {
+		return nil
+	}
+	best := 0
+	for _, h := range cells {
+		best = max(best, p.fitness(h))
+	}
+	return freest(cells, now, func(h *hand) bool { return p.fitness(h) == best })
+}
+
+// race gives a straggler to an idle cell as well. The first result wins.
+func (s *split) race(cells []*hand, now *moment) *lease {
+	if !s.pure || s.timed == 0 || s.hasFresh() {
+		return nil
+	}
+	idle := freest(cells, now, func(h *hand) bool { return h.leases == 0 && !h.refused && !h.suspect() })
+	if idle == nil {
+		return nil
+	}
+	for _, p := range s.leased {
+		if !p.raced && p.size() == 1 && now.reached(p.leases[0].started.Add(max(raceAfter, raceFactor*s.usual))) {
+			p.raced = true
+			return s.lend(p, idle)
+		}
+	}
+	return nil
+}
+
+func (s *split) report(l *lease, report *jobwire.Report, now time.Time) {
+	s.pure = s.pure || report.GetPure()
+	for _, outcome := range report.GetOutcomes() {
+		p := l.piece
+		if p == nil || p.size() == 0 || outcome.GetSegment() != p.first {
+			continue // the race is over
+		}
+		if fault := outcome.GetFault(); fault != nil {
+			l.hand.failed(p.first, now)
+			s.fail(l, 1, failure{on: l.hand, fault: fault, at: now})
+			continue
+		}
+		l.hand.succeeded()
+		s.timed++
+		s.usual += (time.Duration(outcome.GetNanos()) - s.usual) / time.Duration(min(s.timed, 16))
+		s.Done++
+		s.keep(Result{Segment: p.first, Cell: l.hand.at, Attempts: p.attempts() + 1, LastError: p.lastError, Output: outcome.GetOutput()})
+		p.first++
+		for _, rival := range p.leases {
+			if rival != l {
+				rival.cancel()
+			}
+		}
+	}
+	if p, from := l.piece, report.GetReturnedFrom(); p != nil && len(p.leases) == 1 && p.first <= from && from <= p.last {
+		s.enqueue(&piece{first: from, last: p.last, history: p.history})
+		p.last = from - 1
+	}
+}
+
+// fail charges an attempt to the lease's next n segments, unless a rival is still running them.
+func (s *split) fail(l *lease, n int64, f failure) {
+	if len(l.piece.leases) > 1 {
+		s.release(l)
+		return
+	}
+	s.charge(l.piece.cut(n), f)
+}
+
+// charge queues a piece whose attempt has failed.
+func (s *split) charge(p *piece, f failure) {
+	p.add(f)
+	s.LastError = describeFailure("segment", p.first, f)
+	s.enqueue(p)
+}
+
+func (s *split) end(l *lease, lost *grid.Fault, now time.Time) {
+	if p := l.piece; p != nil && lost != nil && p.size() > 0 {
+		s.fail(l, p.size(), failure{on: l.hand, fault: lost, lost: true, at: now})
+	}
+	if l.piece != nil {
+		s.release(l)
+	}
+}
+
+// release parts a lease from its piece, and queues what is left of the piece if nobody else runs it.
+func (s *split) release(l *lease) {
+	p := l.piece
+	l.piece = nil
+	if p.leases = slices.DeleteFunc(p.leases, func(other *lease) bool { return other == l }); len(p.leases) == 0 {
+		s.leased = slices.DeleteFunc(s.leased, func(other *piece) bool { return other == p })
+		p.raced = false
+		s.enqueue(p)
+	}
+}
+
+func (s *split) review(now *moment) {
+	if s.Done == s.Total {
+		s.finish(Done, nil)
+	}
+	for _, p := range s.queue {
+		if s.exhausted(p) && !s.inDoubt(p, now) {
+			s.finish(Failed, outOfAttempts("segment", p.first, &p.history))
+			return
+		}
+	}
+}
+
+// exhausted says that a piece has no attempt left.
+// Errors on a cell that fails everything do not count, as long as another cell shows that the task can succeed.
+func (s *split) exhausted(p *piece) bool {
+	if len(p.failures) == 0 {
+		return false
+	}
+	charged := p.attempts()
+	if slices.ContainsFunc(s.crew.able, func(h *hand) bool { return h.proven }) {
+		for _, f := range p.failures {
+			if !f.lost && !f.on.proven && f.on.suspect() {
+				charged--
+			}
+		}
+	}
+	return charged >= s.Attempts
+}
+
+// inDoubt says that work in progress may yet put one of the piece's errors down to its cell.
+func (s *split) inDoubt(p *piece, now *moment) bool {
+	willReport := func(h *hand) bool { return !h.suspect() && (h.inFlight > 0 || s.hasFresh()) }
+	noneProven := !slices.ContainsFunc(s.crew.able, func(h *hand) bool { return h.proven })
+	return len(s.crew.able) > 1 && slices.ContainsFunc(p.failures, func(f failure) bool {
+		switch {
+		case f.lost || f.on.proven:
+			return false
+		case f.on.suspect():
+			return noneProven && slices.ContainsFunc(s.crew.able, willReport)
+		default:
+			return willReport(f.on) && !now.reached(f.at.Add(benefitOfDoubt))
+		}
+	})
+}
+
+func (s *split) describe(progress *Progress) {
+	progress.DoneThrough = s.HandedOut
+	for _, p := range slices.Concat(s.queue, s.leased) {
+		if p.size() == 0 {
+			continue
+		}
+		var l *lease
+		if len(p.leases) > 0 {
+			l = p.leases[0]
+		}
+		open := p.open(p.first, p.last, l)
+		if s.State == Failed && l == nil && s.exhausted(p) {
+			open.State = Failed
+		}
+		progress.Open = append(progress.Open, open)
+		progress.DoneThrough = min(progress.DoneThrough, p.first-1)
+	}
+}

@@ -1,0 +1,217 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/wire"
+	"github.com/narugn/narugn/internal/service/jobs/jobwire"
+	"github.com/narugn/narugn/internal/service/jobs/task"
+)
+
+// slotPatience is how long a lease waits for a slot that another home's job holds, before it goes to try elsewhere.
+const slotPatience = 500 * time.Millisecond
+
+// errNotNow hands a lease's segments back to the home, at no cost in attempts.
+var errNotNow = errors.New("the cell cannot run the segment now")
+
+// session runs the segments of one lease, one after another.
+// A failed segment is an error of outcome [grid.Failed]. Any other outcome means that the segment was lost.
+type session interface {
+	// pure says that the task has no side effects.
+	pure() bool
+	// first is the segment to start with. For KindEach it can be before the one that the home asked for.
+	first() int64
+	run(ctx context.Context, segment, lo, hi int64, payload string) (output string, err error)
+	close()
+}
+
+// opener starts a session for a lease of a Logic task.
+type opener func(ctx context.Context, lease *jobwire.Lease) (session, error)
+
+// worker runs the segments that any home lends to this cell.
+type worker struct {
+	node      *grid.Node
+	openLogic opener
+	tasks     map[string]task.Func
+	observe   func(time.Duration, error)
+	slots     *semaphore.Weighted
+	// logicSlots are those of the slots that may hold a connection.
+	logicSlots *semaphore.Weighted
+	capacity   int
+	busy       atomic.Int64
+
+	mu       sync.Mutex
+	shifts   map[*shift]context.CancelFunc
+	stopping bool
+	serving  sync.WaitGroup
+}
+
+func newWorker(node *grid.Node, openLogic opener, config Config) *worker {
+	w := &worker{
+		node: node, openLogic: openLogic, tasks: config.Tasks, observe: config.Observe,
+		slots: semaphore.NewWeighted(int64(config.Slots)), logicSlots: semaphore.NewWeighted(int64(config.Connections)),
+		capacity: config.Slots, shifts: map[*shift]context.CancelFunc{},
+	}
+	node.Handle(kindLease, w.serve)
+	node.Publish(func(r *wire.Record) { r.Slots, r.Tasks = uint32(config.Slots), slices.Sorted(maps.Keys(w.tasks)) })
+	return w
+}
+
+func (w *worker) serve(leased context.Context, t *grid.Task) error {
+	lease := &jobwire.Lease{}
+	if err := proto.Unmarshal(t.Body, lease); err != nil {
+		return err
+	}
+	s := newShift(leased, t, lease)
+	ctx, interrupt := context.WithCancel(leased)
+	defer interrupt()
+	if !w.admit(s, interrupt) {
+		return nil
+	}
+	defer w.serving.Done()
+
+	err := w.work(ctx, s)
+	w.mu.Lock()
+	delete(w.shifts, s)
+	stopping := w.stopping
+	w.mu.Unlock()
+	if err := s.finish(stopping && err == nil); err != nil {
+		return err
+	}
+	if stopping && err == nil {
+		// The home ends the lease when it reads the report. Closing the links sooner would lose it.
+		sleep(leased, stopPatience)
+	}
+	return err
+}
+
+func (w *worker) admit(s *shift, interrupt context.CancelFunc) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.stopping {
+		w.shifts[s] = interrupt
+		w.serving.Add(1)
+	}
+	return !w.stopping
+}
+
+// work runs the shift's segments in one slot. It returns an error if one of them was lost.
+func (w *worker) work(ctx context.Context, s *shift) error {
+	patience, cancel := context.WithTimeout(ctx, slotPatience)
+	defer cancel()
+	if s.lease.GetLogicVersion() > 0 {
+		if w.logicSlots.Acquire(patience, 1) != nil {
+			return nil
+		}
+		defer w.logicSlots.Release(1)
+	}
+	if w.slots.Acquire(patience, 1) != nil {
+		return nil
+	}
+	defer w.slots.Release(1)
+	w.busy.Add(1)
+	defer w.busy.Add(-1)
+	defer s.begin()()
+
+	session, err := w.open(ctx, s.lease)
+	if err != nil {
+		if ctx.Err() == nil && !errors.Is(err, errNotNow) {
+			s.record(&jobwire.Outcome{Segment: s.lease.GetFirst(), Fault: grid.AsFault(err)})
+		}
+		return nil
+	}
+	defer session.close()
+	s.opened(session)
+
+	for ctx.Err() == nil {
+		segment, ok := s.next()
+		if !ok {
+			break
+		}
+		began := time.Now()
+		output, err := runSegment(ctx, session, s.lease, segment)
+		if err != nil && (ctx.Err() != nil || errors.Is(err, errNotNow)) {
+			break
+		}
+		took := time.Since(began)
+		w.observe(took, err)
+		if err != nil && grid.OutcomeOf(err) != grid.Failed {
+			if !s.lease.GetEach() {
+				return err
+			}
+			// A lost lease costs such a job nothing, so a batch that brings its connection down would repeat for ever.
+			err = grid.Faultf(grid.CodeUnknown, "the connection to its database broke: %s", grid.AsFault(err).GetMessage())
+		}
+		outcome := &jobwire.Outcome{Segment: segment, Output: output, Nanos: int64(took)}
+		if err != nil {
+			outcome.Fault = shorten(grid.AsFault(err))
+		}
+		s.record(outcome)
+	}
+	return nil
+}
+
+func (w *worker) open(ctx context.Context, lease *jobwire.Lease) (session, error) {
+	if lease.GetLogicVersion() > 0 {
+		return w.openLogic(ctx, lease)
+	}
+	run, ok := w.tasks[lease.GetTask()]
+	if !ok {
+		return nil, errNotNow // the home's map is older than this process
+	}
+	return &funcSession{task: run, start: lease.GetFirst(), types: pgtype.NewMap()}, nil
+}
+
+func runSegment(ctx context.Context, session session, lease *jobwire.Lease, segment int64) (string, error) {
+	lo, hi := Span{lease.GetLo(), lease.GetHi(), lease.GetSize()}.Bounds(segment)
+	payload := lease.GetPayloads()[0]
+	if len(lease.GetPayloads()) > 1 {
+		payload = lease.GetPayloads()[segment-lease.GetFirst()]
+	}
+	timeout := time.Duration(lease.GetTimeout())
+	if timeout == 0 {
+		return session.run(ctx, segment, lo, hi, payload)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	output, err := session.run(ctx, segment, lo, hi, payload)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return "", grid.Faultf(grid.CodeCancelled, "the segment passed the job's timeout of %v", timeout).
+			WithHint("Use smaller segments or a longer timeout.")
+	}
+	return output, err
+}
+
+// yieldLogic hands back the segments of Logic tasks, so that a load need not wait for them.
+func (w *worker) yieldLogic() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for s, interrupt := range w.shifts {
+		if s.lease.GetLogicVersion() > 0 {
+			interrupt()
+		}
+	}
+}
+
+// close hands back every segment, and returns when their homes know it.
+func (w *worker) close() {
+	w.node.Publish(func(r *wire.Record) { r.Slots = 0 })
+	w.mu.Lock()
+	w.stopping = true
+	for _, interrupt := range w.shifts {
+		interrupt()
+	}
+	w.mu.Unlock()
+	w.serving.Wait()
+}

@@ -1,0 +1,188 @@
+package membership
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/wire"
+	"github.com/narugn/narugn/internal/frontend/door"
+	"github.com/narugn/narugn/internal/service/calls"
+	"github.com/narugn/narugn/internal/store"
+)
+
+// arguments are those of the functions in sql/configuration.sql.
+type arguments struct {
+	Name         string  `json:"name"`
+	FullName     string  `json:"full_name"`
+	Polygon      string  `json:"polygon"`
+	Connstr      string  `json:"connstr"`
+	LocalConnstr string  `json:"local_connstr"`
+	At           *string `json:"at"`
+	Like         *string `json:"like"`
+	Address      string  `json:"address"`
+	Key          string  `json:"key"`
+	Value        *string `json:"value"`
+
+	notices *door.Response
+}
+
+func (s *Service) handleConfiguration() {
+	handle := func(name string, change func(context.Context, *grid.Map, arguments) error) {
+		s.Door.Handle(name, door.Op{Columns: 1, AdminOnly: true, Inside: name == "set_tag", Serve: func(ctx context.Context, request *door.Request, response *door.Response) error {
+			args := arguments{notices: response}
+			if err := request.Decode(&args); err != nil {
+				return err
+			}
+			s.changing.Lock()
+			defer s.changing.Unlock()
+			m := s.Node.Map()
+			if m.Self == nil && name != "configure_cell" {
+				return calls.ErrNotConfigured
+			}
+			return change(ctx, m, args)
+		}})
+	}
+	handle("configure_cell", s.configure)
+	handle("api_connect", s.connect)
+	handle("remove_cell", s.remove)
+	handle("set_polygon", s.setPolygon)
+	handle("set_tag", s.setTag)
+}
+
+var conventionalName = regexp.MustCompile(`^narugn_cell_(-?\d+)_(-?\d+)$`)
+
+func (s *Service) place(at *string) (grid.Coord, error) {
+	if at != nil {
+		return grid.ParseCoord(*at)
+	}
+	if match := conventionalName.FindStringSubmatch(s.Store.Database()); match != nil {
+		return grid.ParseCoord(match[1] + "," + match[2])
+	}
+	return grid.Coord{}, grid.Faultf(grid.CodeBadParameter, "the name of database %q does not give the cell's coordinates", s.Store.Database()).
+		WithHint("Pass them, as in at => '(2,3)', or name the database narugn_cell_2_3.")
+}
+
+func (s *Service) configure(ctx context.Context, m *grid.Map, a arguments) error {
+	at, err := s.place(a.At)
+	if err != nil {
+		return err
+	}
+	var server *wire.Server
+	var members []*wire.Record
+	if a.Like == nil {
+		server, err = NewServer(a.Name, a.FullName, a.Polygon, a.Connstr, a.LocalConnstr)
+	} else if err = checkConnstr("local_connstr", a.LocalConnstr); err == nil && m.Self == nil {
+		server, members, err = s.serverOf(ctx, *a.Like, databaseOf(a.LocalConnstr), at)
+	}
+	if err != nil {
+		return err
+	}
+	if m.Self != nil {
+		return s.reconfigure(ctx, m, at, server)
+	}
+	// A database that was a cell before brings its Logic along. An older version catches up, but this one would spread.
+	if own, theirs := s.Store.Logic(), grid.MapOf(members).Logic; theirs.Number != 0 && own.Number >= theirs.Number && own.Hash != theirs.Hash {
+		return grid.Faultf(grid.CodeNotReady, "this database has different Logic: its version %d would replace the grid's version %d", own.Number, theirs.Number).
+			WithHint("Make it a server of its own, deploy the grid's Logic on it, and remove_cell it again. Or start afresh with \"narugn uninstall\".")
+	}
+	self := NewCell(server, at, s.Store.Database())
+	if err := grid.MapOf(append(members, self)).Check(); err != nil {
+		return err
+	}
+	// From here on the change is made, and a caller that hangs up must not leave it half made.
+	made := context.WithoutCancel(ctx)
+	err = s.Store.Use(made, func(conn *pgx.Conn) error {
+		if err := Place(made, conn, self, members); err != nil {
+			return err
+		}
+		return noteFoundAt(made, conn)
+	})
+	if err != nil {
+		return store.Fault(err)
+	}
+	s.join(self, members)
+	if err := s.save(made); err != nil {
+		return err
+	}
+	if err := s.Store.AsOwner(made, func(ctx context.Context, conn *pgx.Conn) error { return setBeacon(ctx, conn, self) }); err != nil {
+		return store.Fault(err)
+	}
+	s.Logger.Info("configured", "at", at.String(), "server", server.GetName())
+	s.announce(ctx)
+	return nil
+}
+
+// reconfigure lets a set-up script run twice and a cell take a new connstr, and refuses anything else.
+func (s *Service) reconfigure(ctx context.Context, m *grid.Map, at grid.Coord, server *wire.Server) error {
+	self, own := m.Self, m.Self.GetServer()
+	switch {
+	case self.At != at:
+	case server == nil:
+		return nil
+	case server.GetName() == own.GetName() && samePolygon(server.GetPolygon(), own.GetPolygon()):
+		return s.changeSelf(ctx, m, func(r *wire.Record) {
+			r.Server.Connstr, r.Server.LocalConnstr = server.GetConnstr(), server.GetLocalConnstr()
+		})
+	}
+	return grid.Faultf(grid.CodeDuplicate, "this database is already cell %v of server %q", self.At, self.GetServer().GetName()).
+		WithHint("set_polygon reshapes its server. To move the cell, remove_cell it first.")
+}
+
+// samePolygon compares corners, since PostgreSQL and Narugn may print one polygon differently.
+func samePolygon(a, b string) bool {
+	first, errA := grid.ParsePolygon(a)
+	second, errB := grid.ParsePolygon(b)
+	return errA == nil && errB == nil && slices.Equal(first.Corners(), second.Corners())
+}
+
+// serverOf reads the server and the members of a cell on the same PostgreSQL server.
+func (s *Service) serverOf(ctx context.Context, like, database string, at grid.Coord) (*wire.Server, []*wire.Record, error) {
+	model, err := grid.ParseCoord(like)
+	if err != nil {
+		return nil, nil, err
+	}
+	beacons, err := s.beacons(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	var candidates []string
+	for _, b := range beacons {
+		if b.at == model {
+			candidates = append(candidates, b.database)
+		}
+	}
+	switch {
+	case slices.Contains(candidates, database):
+	case len(candidates) == 1:
+		database = candidates[0]
+	case len(candidates) > 1:
+		return nil, nil, grid.Faultf(grid.CodeBadParameter, "databases %s are each a cell %v, of different grids", strings.Join(candidates, " and "), model).
+			WithHint("Say which with dbname=NAME in local_connstr.")
+	case database == "" || database == s.Store.Database():
+		database = fmt.Sprintf("narugn_cell_%d_%d", model.X, model.Y)
+	}
+	other, members, err := s.readSibling(ctx, database)
+	if other == nil || grid.At(other) != model {
+		fault := grid.Faultf(grid.CodeUndefined, "this PostgreSQL server has no running cell %v", model).
+			WithHint("Start that cell's process. The first cell of a server is configured with the server's name and polygon.")
+		if err != nil {
+			fault.Detail = fmt.Sprintf("Looking in database %q: %v", database, err)
+		}
+		return nil, nil, fault
+	}
+	server := ServerAs(grid.MapOf(members), other)
+	for _, b := range beacons {
+		// The model may not have heard of a cell that has no neighbour yet.
+		if b.at == at && b.server == short(server.GetId()) {
+			return nil, nil, grid.Faultf(grid.CodeDuplicate, "the coordinates %v are already in use", at).
+				WithDetail("Database %q is there.", b.database).WithHint("Choose other coordinates, or free these with remove_cell.")
+		}
+	}
+	return server, members, nil
+}

@@ -1,0 +1,168 @@
+// Package notify is notify_all: it takes what callers have committed to the cell's outbox,
+// and repeats it as a NOTIFY on every reachable cell. sql/notify.sql is the other side.
+package notify
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/frontend/door"
+	"github.com/narugn/narugn/internal/service/calls"
+	"github.com/narugn/narugn/internal/store"
+)
+
+const (
+	kind        = "notify"
+	wakeChannel = "narugn_outbox"
+	// batchSize bounds what is in memory, to 2 MB of the largest payloads. The rest waits in the table.
+	batchSize = 256
+)
+
+// Config describes a Service.
+type Config struct {
+	Node   *grid.Node
+	Store  *store.Store
+	Door   *door.Door
+	Logger *slog.Logger
+	// Reserved are Narugn's own channels, beyond those that the store listens on.
+	Reserved []string
+}
+
+// Service sends one cell's notifications, and delivers those of all.
+type Service struct {
+	config Config
+	posted chan struct{}
+}
+
+type notification struct {
+	Channel string `json:"channel"`
+	Payload string `json:"payload"`
+}
+
+// New makes the service. Use it before the cell starts, and then call [Service.Run].
+func New(config Config) *Service {
+	s := &Service{config: config, posted: make(chan struct{}, 1)}
+	config.Node.Handle(kind, s.deliver)
+	config.Store.Listen(wakeChannel, func(string) { s.wake() })
+	door.HandleJSON(config.Door, "notify_all", door.Op{}, func(_ context.Context, _ *door.Request, n notification) ([]struct{}, error) {
+		return nil, s.admit(n)
+	})
+	started := false
+	config.Store.OnConnect(func(ctx context.Context) error {
+		if started {
+			s.wake()
+			return nil
+		}
+		// What an earlier process left may have been restored from a dump, and sent since.
+		_, err := config.Store.OwnerConn().Exec(ctx, `DELETE FROM narugn.outbox`)
+		started = err == nil
+		return err
+	})
+	return s
+}
+
+// admit says why a notification would go nowhere, while its caller can still be told.
+func (s *Service) admit(n notification) error {
+	if s.reserved(n) {
+		return grid.Faultf(grid.CodeBadParameter, "channel %q is Narugn's own", n.Channel).WithHint("Choose another name.")
+	}
+	if s.config.Node.Map().Self == nil {
+		return calls.ErrNotConfigured
+	}
+	return nil
+}
+
+func (s *Service) reserved(n notification) bool {
+	return s.config.Store.Listens(n.Channel) || slices.Contains(s.config.Reserved, n.Channel)
+}
+
+func (s *Service) wake() {
+	select {
+	case s.posted <- struct{}{}:
+	default:
+	}
+}
+
+// Run sends the outbox until ctx ends. One batch is under way at a time, which keeps the order.
+func (s *Service) Run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.posted:
+		}
+		if err := s.sendBatch(ctx); err != nil && ctx.Err() == nil {
+			s.config.Logger.Warn("cannot send notifications", "error", err)
+		}
+	}
+}
+
+func (s *Service) sendBatch(ctx context.Context) error {
+	var batch []notification
+	err := s.config.Store.Use(ctx, func(conn *pgx.Conn) (err error) {
+		rows, _ := conn.Query(ctx, `WITH taken AS (
+				DELETE FROM narugn.outbox WHERE id = ANY (ARRAY(SELECT id FROM narugn.outbox ORDER BY id LIMIT $1)) RETURNING *)
+			SELECT channel, payload FROM taken ORDER BY id`, batchSize) // the error comes with the rows
+		batch, err = pgx.CollectRows(rows, pgx.RowToStructByPos[notification])
+		return err
+	})
+	if err != nil || len(batch) == 0 {
+		return err
+	}
+	if len(batch) == batchSize {
+		s.wake()
+	}
+	body, err := json.Marshal(batch)
+	if err != nil {
+		return err
+	}
+	// Long enough to go around a cell that has just frozen.
+	limited, cancel := context.WithTimeout(ctx, 3*s.config.Node.DeadAfter())
+	defer cancel()
+	m := s.config.Node.Map()
+	for _, answer := range s.config.Node.Ask(limited, grid.Spec{Kind: kind, Body: body, Cells: m.Places()}) {
+		// A cell that was known to be down is no news.
+		if state, _ := m.State(m.At(answer.At)); answer.Outcome != grid.OK && state != grid.StateDown {
+			s.config.Logger.Warn("a cell missed notifications", "cell", answer.At, "count", len(batch), "outcome", answer.Outcome, "error", answer.Fault)
+		}
+	}
+	return nil
+}
+
+func (s *Service) deliver(ctx context.Context, task *grid.Task) error {
+	var batch []notification
+	if err := json.Unmarshal(task.Body, &batch); err != nil {
+		return grid.Faultf(grid.CodeProtocol, "the request is malformed: %v", err)
+	}
+	if problem := s.config.Store.Problem(); problem != "" {
+		return grid.Ended(grid.Unreachable, grid.Faultf(grid.CodeUnreachable, "%s", problem))
+	}
+	// A member of narugn_user can post to the outbox without asking the process first.
+	batch = slices.DeleteFunc(batch, s.reserved)
+	return s.config.Store.Use(ctx, func(conn *pgx.Conn) error {
+		for len(batch) > 0 {
+			channels, payloads := distinctPrefix(batch)
+			if _, err := conn.Exec(ctx, `SELECT count(pg_notify(channel, payload)) FROM unnest($1::text[], $2::text[]) AS n(channel, payload)`, channels, payloads); err != nil {
+				return store.Fault(err)
+			}
+			batch = batch[len(channels):]
+		}
+		return nil
+	})
+}
+
+// distinctPrefix returns what one transaction can deliver: PostgreSQL would fold a repeat into its first.
+func distinctPrefix(batch []notification) (channels, payloads []string) {
+	for i, n := range batch {
+		if slices.Contains(batch[:i], n) {
+			break
+		}
+		channels, payloads = append(channels, n.Channel), append(payloads, n.Payload)
+	}
+	return channels, payloads
+}
