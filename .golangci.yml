@@ -51,6 +51,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/narugn/narugn/grid
+            - github.com/narugn/narugn/internal/base/spelling
             - github.com/narugn/narugn/internal/base/sqltext
           deny:
             - { pkg: github.com/narugn/narugn, desc: this is the bottom layer }

@@ -70,7 +70,7 @@ type targetValue struct{ text *string }
 // targetFlag adds --on.
 func targetFlag(cmd *cobra.Command) *targetValue {
 	var target targetValue
-	cmd.Flags().Var(&target, "on", "only these cells: 2,3 or '2,3;4,1', 1,1..3,2, server=NAME, db=NAME, TAG=VALUE")
+	cmd.Flags().Var(&target, "on", "only these cells: 2,3 or '2,3;4,1', 1,1..3,2, server=NAME, db=NAME, TAG=VALUE, db=a,b or 'db=eu_*'; != negates")
 	return &target
 }
 

@@ -96,7 +96,8 @@ func (r *run) see(m *grid.Map, memberOf func(*grid.Member) *member) {
 	}
 	var cells []grid.Coord
 	for _, cell := range m.Members {
-		if target.Matches(cell.Record) {
+		// Of two cells that claim one place, only its holder would get the work.
+		if m.At(cell.At) == cell && target.Matches(cell.Record) {
 			cells = append(cells, cell.At)
 		}
 	}
