@@ -45,6 +45,38 @@ BEGIN
 END
 $body$;
 
+-- The backends of pg_dump in this database. Only what every role may see of another's session is used. Under another
+-- application_name, a dump shows by its first queries: it holds a snapshot, and has read the roles and the extensions.
+CREATE OR REPLACE FUNCTION narugn._dumps() RETURNS SETOF integer
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $body$
+BEGIN
+    PERFORM pg_stat_clear_snapshot();
+    RETURN QUERY
+    SELECT pid FROM pg_stat_activity
+     WHERE datname = current_database() AND pid <> pg_backend_pid()
+       AND (application_name = 'pg_dump' OR backend_xmin IS NOT NULL AND backend_xid IS NULL AND pid IN (
+            SELECT pid FROM pg_locks WHERE relation IN ('pg_roles'::regclass, 'pg_extension'::regclass)
+             GROUP BY pid HAVING count(DISTINCT relation) = 2))
+     ORDER BY pid;
+END
+$body$;
+
+CREATE OR REPLACE FUNCTION narugn._yield_to_dumps() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $body$
+DECLARE
+    backend integer := (SELECT min(pid) FROM narugn._dumps() AS pid);
+BEGIN
+    IF backend IS NOT NULL THEN
+        RAISE lock_not_available USING
+            MESSAGE = format('pg_dump is reading the database (backend %s), and this change would spoil its dump', backend),
+            HINT = 'Try again when the dump has ended. A load waits for as long as lock_timeout.';
+    END IF;
+END
+$body$;
+
+-- Made anew by each change that would spoil a dump. A dump whose snapshot is older then fails on it.
+CREATE OR REPLACE VIEW narugn._logic_changed_during_dump AS SELECT;
+
 CREATE OR REPLACE FUNCTION narugn.logic_plan(script text)
 RETURNS TABLE (change text, kind text, name text, cells narugn.cds[])
 LANGUAGE plpgsql AS $body${{template "rows" ask "logic_plan"
@@ -95,10 +127,13 @@ BEGIN
         RETURN false;
     END IF;
     -- Just after a load, the old Logic's views may still be on it. CASCADE would take a user's too.
+    -- This lock tells the sweep that someone is waiting for it.
+    LOCK narugn.logic_retired IN ROW SHARE MODE;
     FOR tries IN 1..200 LOOP
-        EXIT WHEN NOT EXISTS (SELECT FROM narugn.logic_retired WHERE NOT swept);
+        EXIT WHEN NOT EXISTS (SELECT FROM narugn.logic_retired WHERE NOT swept) AND NOT EXISTS (SELECT FROM narugn._dumps());
         PERFORM pg_sleep(0.05);
     END LOOP;
+    PERFORM narugn._yield_to_dumps();
     EXECUTE format('DROP %s %s', aside.kind, aside.relation);
     NOTIFY narugn_sweep; -- its types can go too
     RETURN true;

@@ -9,12 +9,8 @@ import (
 	"github.com/narugn/narugn/internal/service/deploy/load"
 )
 
-const (
-	// sweepAfter lets the other cells commit, the calls that waited run, and statements that began on the old Logic end.
-	sweepAfter = 100 * time.Millisecond
-	// slowestSweep bounds the pause after a sweep that failed, as it does while a user's transaction reads an old table.
-	slowestSweep = time.Minute
-)
+// slowestSweep bounds the pause after a sweep that failed, as it does while a user's transaction reads an old table.
+const slowestSweep = time.Minute
 
 // Sweep drops what loads leave behind, until ctx ends.
 func (s *Service) Sweep(ctx context.Context) {
@@ -22,8 +18,7 @@ func (s *Service) Sweep(ctx context.Context) {
 	for pause := firstRetry; ; {
 		select {
 		case <-s.sweepDue:
-			due, pause = time.After(sweepAfter), firstRetry
-			continue
+			pause = firstRetry
 		case <-due:
 		case <-ctx.Done():
 			return

@@ -128,6 +128,9 @@ func (s *site) lockTable(name string) {
 
 func (a *attempt) lock(ctx context.Context) error {
 	locks := a.site.locks
+	if len(locks) == 0 {
+		return nil
+	}
 	// Autovacuum yields only to a request that has waited for deadlock_timeout. This mode holds up no reader or writer.
 	for _, l := range locks {
 		if !l.table {
@@ -138,6 +141,9 @@ func (a *attempt) lock(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+	}
+	if err := a.exec(ctx, excludeDumps); err != nil {
+		return err
 	}
 	if a.shuffle { // busy writers that take them in another order would win every time
 		rand.Shuffle(len(locks), func(i, j int) { locks[i], locks[j] = locks[j], locks[i] })

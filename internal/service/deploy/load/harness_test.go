@@ -22,7 +22,8 @@ import (
 // template is a database with the core in it, whose owner is no superuser.
 var template = testgrid.Shared(func(t testing.TB) *testgrid.Database {
 	server := testgrid.NewServer(t, nil)
-	server.Database("postgres").Exec(t, "CREATE ROLE app LOGIN CREATEROLE PASSWORD 'app'; CREATE ROLE reader")
+	server.Database("postgres").Exec(t, "CREATE ROLE app LOGIN CREATEROLE PASSWORD 'app'; CREATE ROLE reader;"+
+		"CREATE ROLE backup LOGIN PASSWORD 'backup' IN ROLE pg_read_all_data")
 	db := server.CreateDatabase(t, "cell", "OWNER app")
 	db.Exec(t, "CREATE EXTENSION dblink")
 	require.NoError(t, install.Core(t.Context(), ownerOf(t, db)))
@@ -46,6 +47,7 @@ type checker interface {
 // site is a database that a test loads Logic into, as its owner.
 type site struct {
 	t        checker
+	db       *testgrid.Database
 	config   *pgx.ConnConfig
 	conn     *pgx.Conn
 	version  uint64
@@ -56,7 +58,7 @@ var sites atomic.Int64
 
 func newSite(t *testing.T) *site {
 	db := template(t).Server.CreateDatabase(t, fmt.Sprintf("site_%d", sites.Add(1)), "OWNER app TEMPLATE cell STRATEGY file_copy")
-	s := &site{t: t, config: ownerOf(t, db), patience: testgrid.Patience}
+	s := &site{t: t, db: db, config: ownerOf(t, db), patience: testgrid.Patience}
 	s.conn = s.connect()
 	t.Cleanup(func() {
 		s.conn.Close(context.Background())
@@ -68,6 +70,15 @@ func newSite(t *testing.T) *site {
 func (s *site) connect() *pgx.Conn {
 	conn, err := pgx.ConnectConfig(s.t.Context(), s.config)
 	require.NoError(s.t, err)
+	return conn
+}
+
+// session opens another of the owner's sessions, and runs SQL in it.
+func (s *site) session(t *testing.T, sql string) *pgx.Conn {
+	conn := s.connect()
+	t.Cleanup(func() { conn.Close(context.Background()) })
+	_, err := conn.Exec(t.Context(), sql)
+	require.NoError(t, err, sql)
 	return conn
 }
 

@@ -8,6 +8,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,7 +77,7 @@ func Run(ctx context.Context, conn *pgx.Conn, script *logic.Script, options Opti
 				return nil, err
 			}
 			if time.Now().After(deadline) {
-				return nil, fault.WithHint("Another transaction, perhaps the caller's own, is using it. End that, or raise lock_timeout.")
+				return nil, fault.WithHint("%s", cmp.Or(fault.GetHint(), "Another transaction, perhaps the caller's own, is using it. End that, or raise lock_timeout."))
 			}
 			pause, wait = rand.N(wait), min(2*wait, longestLockWait) // those who queued behind the load get their turn
 		}
@@ -141,6 +142,10 @@ func (a *attempt) run(ctx context.Context) (*Report, error) {
 	if err := checkRows(); err != nil {
 		return nil, err
 	}
+	spoilsDumps, err := a.spoilsDumps(ctx, before)
+	if err != nil {
+		return nil, err
+	}
 	if err := a.surveyNew(ctx, before); err != nil {
 		return nil, err
 	}
@@ -155,6 +160,11 @@ func (a *attempt) run(ctx context.Context) (*Report, error) {
 	respelt, err := a.swap(ctx, p)
 	if err != nil {
 		return nil, err
+	}
+	if spoilsDumps {
+		if err := a.exec(ctx, excludeDumps, failMissedDumps); err != nil {
+			return nil, err
+		}
 	}
 	if err := a.record(ctx, p, respelt); err != nil {
 		return nil, err

@@ -56,11 +56,14 @@ func (a *attempt) detachOld(p *plan, positions []position) []string {
 			if statements = append(statements, unforce(o)...); !p.keep[o] {
 				left = append(left, fmt.Sprint(o.ID.OID))
 			}
+		case o.Kind == catalog.MaterializedView && a.isOld[o]:
+			// Restoring a dump would refresh it, with functions that expect the old Logic.
+			statements = append(statements, "REFRESH MATERIALIZED VIEW "+o.Identity+" WITH NO DATA")
 		case o.Host == nil || a.isNew[o] || a.isUsers(o):
 		case o.Kind == catalog.Sequence && !a.ledger.staysAside(o.Host), o.Kind == catalog.Sequence && p.keep[o]:
 			statements = append(statements, disown(o))
 		case !o.Accessory() || !a.isOld[o] || p.keep[o]:
-		case p.keep[o.Host] || o.Variant == "f" || a.ledger.staysAside(o.Host) && !staysWithRows(o):
+		case p.keep[o.Host] || o.Variant == "f" || runsOnRestore(o) || a.ledger.staysAside(o.Host) && !staysWithRows(o):
 			statements = append(statements, o.Drop(true))
 		}
 	}
@@ -84,6 +87,12 @@ const disinheritSQL = `DO $$ DECLARE statement text; BEGIN
 // staysWithRows reports whether an accessory is set aside with its table. Those that would run code or hold others back are not.
 func staysWithRows(o *catalog.Object) bool {
 	return o.Kind == catalog.Identity || o.Kind == catalog.Index || o.Variant == "p" || o.Variant == "u"
+}
+
+// runsOnRestore reports whether restoring a table's rows would make its accessory call a function of Logic's,
+// whose body may name what the new Logic lacks.
+func runsOnRestore(o *catalog.Object) bool {
+	return (o.Kind == catalog.Constraint || o.Kind == catalog.Index) && slices.ContainsFunc(o.Needs, (*catalog.Object).Routine)
 }
 
 func disown(sequence *catalog.Object) string {

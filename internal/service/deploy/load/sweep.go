@@ -4,109 +4,108 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
-
-	"github.com/narugn/narugn/internal/service/deploy/load/catalog"
 )
 
 // sweepBatch is how many objects one transaction drops. Each holds a lock until the commit,
 // and all the cells of a server share one lock table.
 const sweepBatch = 50
 
-// Sweep drops what committed loads have left in retired schemas. It leaves set-aside State, any table that
-// no load gave up, and whatever they or the user's objects need. It borrows a connection for each short step,
-// and after an error it can simply be run again. Only one may run at a time.
-func Sweep(ctx context.Context, use func(context.Context, func(*pgx.Conn) error) error) error {
-	var statements []string
-	err := use(ctx, func(conn *pgx.Conn) error {
-		return pgx.BeginFunc(ctx, conn, func(pgx.Tx) (err error) {
-			statements, err = garbage(ctx, conn)
-			return err
-		})
+// statementGrace bounds the wait for statements that began on the old Logic, since
+// they cannot be told from an application's long queries.
+const statementGrace = 10 * time.Second
+
+// pollInterval is how often the sweep looks at other sessions, whose ending PostgreSQL does not announce.
+const pollInterval = 50 * time.Millisecond
+
+// Use lends a connection for one short piece of work.
+type Use func(context.Context, func(*pgx.Conn) error) error
+
+// Sweep drops what committed loads have left in retired schemas, once the statements that began on it have ended
+// and no dump is running. It leaves set-aside State, any table that no load gave up, and whatever they or the user's
+// objects need. After an error it can simply be run again. Only one may run at a time.
+func Sweep(ctx context.Context, use Use) error {
+	var schemas, running []string
+	err := use(ctx, func(conn *pgx.Conn) error { return conn.QueryRow(ctx, retiredSQL).Scan(&schemas, &running) })
+	if err != nil || len(schemas) == 0 {
+		return err
+	}
+	deadline := time.Now().Add(statementGrace)
+	err = await(ctx, func() (bool, error) {
+		ended, err := holds(ctx, use, endedSQL, running)
+		return ended || time.Now().After(deadline), err
 	})
 	if err != nil {
 		return err
 	}
+	return await(ctx, func() (bool, error) { return dropGarbage(ctx, use, schemas) })
+}
+
+// runningSQL lists the transactions of other sessions that hold a snapshot, as each statement does while it runs.
+const runningSQL = `SELECT virtualtransaction FROM pg_catalog.pg_locks JOIN pg_catalog.pg_stat_activity USING (pid)
+	WHERE locktype = 'virtualxid' AND datname = pg_catalog.current_database() AND pid <> pg_catalog.pg_backend_pid()
+	  AND backend_xmin IS NOT NULL AND usesysid IS NOT NULL`
+
+const (
+	retiredSQL = `SELECT ARRAY(SELECT schema FROM narugn.logic_retired),
+		ARRAY(` + runningSQL + ` AND EXISTS (SELECT FROM narugn.logic_retired WHERE NOT swept))`
+	// endedSQL also holds while drop_set_aside waits for the sweep.
+	endedSQL = `SELECT NOT EXISTS (` + runningSQL + ` AND virtualtransaction = ANY ($1)) OR EXISTS (
+		SELECT FROM pg_catalog.pg_locks JOIN pg_catalog.pg_database AS d ON d.oid = database
+		 WHERE datname = pg_catalog.current_database() AND relation = 'narugn.logic_retired'::pg_catalog.regclass AND mode = 'RowShareLock')`
+	noDumpSQL = "SELECT NOT EXISTS (SELECT FROM narugn._dumps())"
+)
+
+// holds evaluates a condition.
+func holds(ctx context.Context, use Use, condition string, args ...any) (met bool, err error) {
+	err = use(ctx, func(conn *pgx.Conn) error { return conn.QueryRow(ctx, condition, args...).Scan(&met) })
+	return met, err
+}
+
+// await returns once check has reported true or failed.
+func await(ctx context.Context, check func() (bool, error)) error {
+	for {
+		if met, err := check(); met || err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pollInterval):
+		}
+	}
+}
+
+// dropGarbage reports false if it stopped for a dump.
+func dropGarbage(ctx context.Context, use Use, schemas []string) (done bool, err error) {
+	if quiet, err := holds(ctx, use, noDumpSQL); !quiet {
+		return false, err
+	}
+	var statements []string
+	err = use(ctx, func(conn *pgx.Conn) error {
+		return pgx.BeginFunc(ctx, conn, func(pgx.Tx) (err error) {
+			statements, err = garbage(ctx, conn, schemas)
+			return err
+		})
+	})
+	if err != nil {
+		return false, err
+	}
 	for batch := range slices.Chunk(statements, sweepBatch) {
 		err := use(ctx, func(conn *pgx.Conn) error {
 			// Several statements in one message are one transaction.
-			return conn.PgConn().Exec(ctx, "SET LOCAL synchronous_commit = off; SET LOCAL client_min_messages = error; "+
-				lockTimeout(shortestLockWait)+"; "+strings.Join(batch, "; ")).Close()
+			return conn.PgConn().Exec(ctx, strings.Join(slices.Concat(
+				[]string{"SET LOCAL synchronous_commit = off", "SET LOCAL client_min_messages = error", lockTimeout(shortestLockWait), excludeDumps},
+				batch, []string{failMissedDumps, yieldToDumps}), "; ")).Close()
 		})
 		if err != nil {
-			return err
+			if quiet, failed := holds(ctx, use, noDumpSQL); !quiet && failed == nil {
+				return false, nil
+			}
+			return false, err
 		}
 	}
-	return nil
-}
-
-// retiredSchema is a row of narugn.logic_retired.
-type retiredSchema struct {
-	Name       string
-	OID        uint32
-	Disposable []string
-}
-
-// garbage returns the statements that drop all that is no longer needed, dependents first.
-func garbage(ctx context.Context, conn *pgx.Conn) ([]string, error) {
-	if _, err := conn.Exec(ctx, catalogSettings+"; SET LOCAL jit = off"); err != nil {
-		return nil, err
-	}
-	rows, _ := conn.Query(ctx, "SELECT schema, coalesce(to_regnamespace(schema)::oid, 0), disposable FROM narugn.logic_retired") // CollectRows returns the error
-	schemas, err := pgx.CollectRows(rows, pgx.RowToStructByPos[retiredSchema])
-	if err != nil || len(schemas) == 0 {
-		return nil, err
-	}
-	var roots []catalog.ID
-	disposable := map[string][]string{}
-	for _, s := range schemas {
-		if disposable[s.Name] = s.Disposable; s.OID != 0 {
-			roots = append(roots, catalog.Namespace(s.OID))
-		}
-	}
-	graph, err := catalog.Walk(ctx, conn, roots)
-	if err != nil {
-		return nil, err
-	}
-	needed := stillNeeded(graph, disposable)
-	unneeded, inUse := catalog.Set{}, map[string]bool{}
-	for _, o := range graph.Objects {
-		if needed[o] {
-			inUse[o.Home()] = true
-		} else {
-			unneeded[o] = true
-		}
-	}
-	var statements []string
-	ordered, cyclic := unneeded.Ordered()
-	for _, o := range slices.Backward(ordered) {
-		statements = append(statements, o.Drop(cyclic[o]))
-	}
-	for _, s := range schemas {
-		if inUse[s.Name] {
-			statements = append(statements, "UPDATE narugn.logic_retired SET swept = true WHERE NOT swept AND schema = "+literal(s.Name))
-		} else {
-			statements = append(statements, "DROP SCHEMA IF EXISTS "+s.Name+"; DELETE FROM narugn.logic_retired WHERE schema = "+literal(s.Name))
-		}
-	}
-	return statements, nil
-}
-
-func stillNeeded(graph *catalog.Graph, disposable map[string][]string) catalog.Set {
-	attached := map[*catalog.Object][]*catalog.Object{}
-	for _, o := range graph.Objects {
-		if o.Accessory() {
-			attached[o.Host] = append(attached[o.Host], o)
-		}
-	}
-	needed := catalog.Set{}
-	for _, o := range graph.Objects {
-		names, retired := disposable[o.Home()]
-		holdsData := o.Kind == catalog.Table || o.Kind == catalog.Sequence
-		if !retired || holdsData && !slices.Contains(names, o.Name) {
-			needed.AddWithNeeds(o, func(o *catalog.Object) []*catalog.Object { return slices.Concat(o.Needs, attached[o]) })
-		}
-	}
-	return needed
+	return true, nil
 }
