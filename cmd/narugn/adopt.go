@@ -34,7 +34,8 @@ Run it again to adopt databases created since, also while the grid runs.`,
 	for _, name := range []string{"pg", "match", "area"} {
 		cobra.CheckErr(cmd.MarkFlagRequired(name))
 	}
-	format := formatFlag(cmd)
+	var format rowfmt.Format
+	formatFlag(cmd, &format)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if adoption.Area, err = grid.ParseArea(*area); err != nil {
 			return usagef("--area %q: %w", *area, err)
@@ -44,7 +45,7 @@ Run it again to adopt databases created since, also while the grid runs.`,
 			return err
 		}
 		warn(cmd, notes)
-		out := rowfmt.NewWriter(cmd.OutOrStdout(), *format,
+		out := rowfmt.NewWriter(cmd.OutOrStdout(), format,
 			[]rowfmt.Column{{Name: "c"}, {Name: "dbname"}, {Name: "server"}, {Name: "new", Type: pgtype.BoolOID}})
 		for _, c := range cells {
 			isNew := map[bool]string{true: "t", false: "f"}[c.New]

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/spf13/cobra"
 
@@ -49,6 +50,12 @@ func (e hintedError) Unwrap() error { return e.error }
 // withHint adds the remedy to an error.
 func withHint(err error, hint string) error {
 	return hintedError{err, hint}
+}
+
+// lostContact reports whether the cell's process, or another cell, could not be reached.
+func lostContact(err error) bool {
+	pgErr, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && pgerrcode.IsConnectionException(pgErr.Code)
 }
 
 // report prints what ended a command and returns the exit status.

@@ -22,7 +22,7 @@ CONCURRENTLY. After a failure no more cells start, unless --partial is given.`,
   narugn exec --file migration.sql
   narugn exec 'VACUUM orders' --atomic=false --parallel 4`,
 	}
-	cell, format, target, partial := cellFlags(cmd), formatFlag(cmd), targetFlag(cmd), partialFlag(cmd)
+	cell, target, partial := cellFlags(cmd).printing("c"), targetFlag(cmd), partialFlag(cmd)
 	statement := sqlFlags(cmd)
 	atomic := cmd.Flags().Bool("atomic", true, "commit on every cell or on none")
 	parallel := cmd.Flags().Int32("parallel", 0, "with --atomic=false, work on `N` cells at a time (default all)")
@@ -34,7 +34,7 @@ CONCURRENTLY. After a failure no more cells start, unless --partial is given.`,
 	}
 	cmd.RunE = statement.readThen(cell.withCell(func(ctx context.Context, s *session, _ []string) error {
 		return s.call(ctx, *partial, func() error {
-			return s.print(ctx, *format,
+			return s.print(ctx,
 				`SELECT * FROM narugn.exec($1, $2, $3::text[], $4, nullif($5::int, 0)) ORDER BY c`,
 				statement.sql, target.SQL(), statement.params, *atomic, *parallel)
 		})

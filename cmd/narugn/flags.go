@@ -51,12 +51,11 @@ func dirFlag(cmd *cobra.Command) *string {
 }
 
 // formatFlag adds --format.
-func formatFlag(cmd *cobra.Command) *rowfmt.Format {
-	format := rowfmt.Table
-	cmd.Flags().Var(&format, "format", "print rows as a table, csv or json")
+func formatFlag(cmd *cobra.Command, format *rowfmt.Format) {
+	*format = rowfmt.Table
+	cmd.Flags().Var(format, "format", "print rows as a table, csv or json")
 	fromEnv(cmd, "format")
 	completeFlag(cmd, "format", string(rowfmt.Table), string(rowfmt.CSV), string(rowfmt.JSON))
-	return &format
 }
 
 // partialFlag adds --partial.

@@ -22,14 +22,15 @@ command that submits it, and any cell can follow it.`,
 }
 
 // onJob completes a command whose one argument is a job's id.
-func onJob(cmd *cobra.Command, run func(ctx context.Context, s *session, id string) error) *cobra.Command {
+func onJob(cell *locator, run func(ctx context.Context, s *session, id string) error) *cobra.Command {
+	cmd := cell.cmd
 	cmd.Args = cobra.MatchAll(cobra.ExactArgs(1), func(_ *cobra.Command, args []string) error {
 		if uuid.Validate(args[0]) != nil {
 			return usagef("%q is not a job's id; 'narugn job list' shows them", args[0])
 		}
 		return nil
 	})
-	cmd.RunE = cellFlags(cmd).withCell(func(ctx context.Context, s *session, args []string) error {
+	cmd.RunE = cell.withCell(func(ctx context.Context, s *session, args []string) error {
 		return run(ctx, s, args[0])
 	})
 	return cmd
@@ -41,7 +42,7 @@ func newJobCancelCommand() *cobra.Command {
 		Short:   "Stop a job's segments on every cell",
 		Example: `  narugn job cancel "$id"`,
 	}
-	return onJob(cmd, func(ctx context.Context, s *session, id string) error {
+	return onJob(cellFlags(cmd), func(ctx context.Context, s *session, id string) error {
 		_, err := s.Exec(ctx, `SELECT narugn.job_cancel($1)`, id)
 		return err
 	})
@@ -54,7 +55,7 @@ func newJobRetryCommand() *cobra.Command {
 		Example: `  narugn job retry "$id" --wait`,
 	}
 	wait := waitFlag(cmd)
-	return onJob(cmd, func(ctx context.Context, s *session, id string) error {
+	return onJob(cellFlags(cmd), func(ctx context.Context, s *session, id string) error {
 		if _, err := s.Exec(ctx, `SELECT narugn.job_retry($1)`, id); err != nil {
 			return err
 		}
@@ -68,7 +69,7 @@ func newJobDeleteCommand() *cobra.Command {
 		Short:   "Stop a job and remove it with its results",
 		Example: `  narugn job delete "$id"`,
 	}
-	return onJob(cmd, func(ctx context.Context, s *session, id string) error {
+	return onJob(cellFlags(cmd), func(ctx context.Context, s *session, id string) error {
 		_, err := s.Exec(ctx, `SELECT narugn.job_delete($1)`, id)
 		return err
 	})

@@ -21,17 +21,16 @@ func newJobResultsCommand() *cobra.Command {
 	follow := cmd.Flags().Bool("follow", false, "print segments in order as they finish, until the job ends")
 	partial := cmd.Flags().Bool("partial", false, "print what an unfinished job has so far, and exit with status 3")
 	cmd.MarkFlagsMutuallyExclusive("follow", "partial")
-	format := formatFlag(cmd)
-	return onJob(cmd, func(ctx context.Context, s *session, id string) error {
+	return onJob(cellFlags(cmd).printing("c"), func(ctx context.Context, s *session, id string) error {
 		if *follow {
-			return followResults(ctx, s, *format, id)
+			return followResults(ctx, s, id)
 		}
 		before, err := readJobProgress(ctx, s, id)
 		if err != nil {
 			return err
 		}
 		err = s.transaction(ctx, *partial, func() error {
-			return s.print(ctx, *format, `SELECT * FROM narugn.job_results($1)`, id)
+			return s.print(ctx, `SELECT * FROM narugn.job_results($1)`, id)
 		})
 		if err == nil && *partial && before.State != "done" {
 			return errPartial
@@ -40,14 +39,17 @@ func newJobResultsCommand() *cobra.Command {
 	})
 }
 
-func followResults(ctx context.Context, s *session, format rowfmt.Format, id string) error {
-	out := rowfmt.NewWriter(s.out, format, []rowfmt.Column{
+func followResults(ctx context.Context, s *session, id string) error {
+	out := s.newWriter([]rowfmt.Column{
 		{Name: "segment", Type: pgtype.Int8OID}, {Name: "c"}, {Name: "z", Type: pgtype.Int8OID}, {Name: "output"},
 	})
 	var printed, count int64
 	err := watchJob(ctx, s, id, func(progress jobProgress) error {
 		if progress.DoneThrough <= printed {
 			return nil
+		}
+		if err := s.readDatabases(ctx); err != nil { // cells can join a job
+			return err
 		}
 		rows, err := s.Query(ctx, `SELECT * FROM narugn.job_results($1, $2, $3)`, id, printed+1, progress.DoneThrough)
 		if err != nil {

@@ -17,16 +17,16 @@ func newJobStatusCommand() *cobra.Command {
   narugn job status "$id" --segments`,
 	}
 	segments := cmd.Flags().Bool("segments", false, "list its segments instead")
-	format, wait := formatFlag(cmd), waitFlag(cmd)
-	return onJob(cmd, func(ctx context.Context, s *session, id string) error {
+	wait := waitFlag(cmd)
+	return onJob(cellFlags(cmd).printing("home"), func(ctx context.Context, s *session, id string) error {
 		if err := wait(ctx, s, id); err != nil {
 			return err
 		}
 		sql := `SELECT ` + jobSummary + ` FROM narugn.job_status($1)`
 		if *segments {
-			sql = `SELECT * FROM narugn.job_segments($1)`
+			sql, s.cellColumn = `SELECT * FROM narugn.job_segments($1)`, "c"
 		}
-		return s.transaction(ctx, false, func() error { return s.print(ctx, *format, sql, id) })
+		return s.transaction(ctx, false, func() error { return s.print(ctx, sql, id) })
 	})
 }
 
@@ -37,10 +37,9 @@ func newJobListCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		Example: `  narugn job list --format json`,
 	}
-	format := formatFlag(cmd)
-	cmd.RunE = cellFlags(cmd).withCell(func(ctx context.Context, s *session, _ []string) error {
+	cmd.RunE = cellFlags(cmd).printing("home").withCell(func(ctx context.Context, s *session, _ []string) error {
 		return s.call(ctx, true, func() error {
-			return s.print(ctx, *format, `SELECT `+jobSummary+` FROM narugn.jobs ORDER BY jobs.submitted_at, id`)
+			return s.print(ctx, `SELECT `+jobSummary+` FROM narugn.jobs ORDER BY jobs.submitted_at, id`)
 		})
 	})
 	return cmd

@@ -6,9 +6,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/spf13/cobra"
 )
 
@@ -55,7 +53,7 @@ func watchJob(ctx context.Context, s *session, id string, show func(jobProgress)
 			progress = latest
 			err = show(progress)
 		}
-		if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgerrcode.IsConnectionException(pgErr.Code) {
+		if lostContact(err) {
 			progress.WaitingFor, progress.DoneThrough = "its home to answer", 0
 			err = show(progress)
 		} else if err == nil && progress.ended() {

@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/spf13/cobra"
 
+	"github.com/narugn/narugn/internal/frontend/rowfmt"
 	"github.com/narugn/narugn/internal/local/localgrid"
 	"github.com/narugn/narugn/internal/postgres/dsn"
 )
@@ -29,6 +30,7 @@ const (
 type locator struct {
 	cmd     *cobra.Command
 	db, dir *string
+	output  output
 }
 
 // cellFlags adds --db and --dir.
@@ -36,6 +38,15 @@ func cellFlags(cmd *cobra.Command) *locator {
 	db := cmd.Flags().String("db", "", "`URL` of a cell's database")
 	fromEnv(cmd, "db")
 	return &locator{cmd: cmd, db: db, dir: dirFlag(cmd)}
+}
+
+// printing adds --format, and --names if the rows have a column that holds a cell.
+func (l *locator) printing(cellColumn string) *locator {
+	formatFlag(l.cmd, &l.output.format)
+	if l.output.cellColumn = cellColumn; cellColumn != "" {
+		l.cmd.Flags().BoolVar(&l.output.addNames, "names", false, "add each cell's database to csv and json, as the column db")
+	}
+	return l
 }
 
 // url finds the cell's database. The empty string leaves it to the PG* variables.
@@ -106,5 +117,5 @@ func (l *locator) open(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, withHint(err, "Name a cell's database with --db or NARUGN_DB, or start a local grid with 'narugn up'.")
 	}
-	return &session{Conn: conn, out: progress.above(l.cmd.OutOrStdout()), progress: progress}, nil
+	return &session{Conn: conn, output: l.output, databases: rowfmt.Databases{}, out: progress.above(l.cmd.OutOrStdout()), progress: progress}, nil
 }

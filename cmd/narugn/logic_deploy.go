@@ -61,7 +61,7 @@ State keeps its rows, so a rollback that would drop a column with values is refu
 
 // loadFlags adds the flags of a load, and returns what calls one of its SQL functions and prints the result.
 func loadFlags(cmd *cobra.Command) func(function string, argument any) error {
-	cell, format, partial := cellFlags(cmd), formatFlag(cmd), partialFlag(cmd)
+	cell, partial := cellFlags(cmd).printing("cells"), partialFlag(cmd)
 	return func(function string, argument any) error {
 		return cell.withCell(func(ctx context.Context, s *session, _ []string) error {
 			return s.call(ctx, *partial, func() error {
@@ -70,12 +70,12 @@ func loadFlags(cmd *cobra.Command) func(function string, argument any) error {
 				if err != nil {
 					return err
 				}
-				if *format == rowfmt.Table {
+				if s.format == rowfmt.Table {
 					err = s.sayChanges(changes)
 				} else {
-					err = s.printChanges(*format, changes)
+					err = s.printChanges(changes)
 				}
-				return errors.Join(err, failureOf(changes))
+				return errors.Join(err, s.failureOf(changes))
 			})
 		})(cmd, nil)
 	}
@@ -89,7 +89,7 @@ type logicChange struct {
 
 const wouldFail = "would fail"
 
-func failureOf(changes []logicChange) error {
+func (s *session) failureOf(changes []logicChange) error {
 	var cells []string
 	for _, c := range changes {
 		if c.Change == wouldFail {
@@ -99,17 +99,26 @@ func failureOf(changes []logicChange) error {
 	if cells == nil {
 		return nil
 	}
-	return fmt.Errorf("the load would fail on %s", someCells(cells))
+	return fmt.Errorf("the load would fail on %s", someCells(s.databases, cells))
 }
 
-func (s *session) printChanges(format rowfmt.Format, changes []logicChange) error {
-	var columns []rowfmt.Column
-	for _, name := range []string{"change", "kind", "name", "cells"} {
-		columns = append(columns, rowfmt.Column{Name: name, Type: pgtype.TextOID})
+func (s *session) printChanges(changes []logicChange) error {
+	columns := []rowfmt.Column{{Name: "change"}, {Name: "kind"}, {Name: "name"}, {Name: "cells"}}
+	if s.addNames {
+		columns = append(columns, rowfmt.Column{Name: "db", Type: pgtype.TextArrayOID})
 	}
-	out := rowfmt.NewWriter(s.out, format, columns)
+	out := rowfmt.NewWriter(s.out, s.format, columns)
 	for _, c := range changes {
-		if err := out.Row([][]byte{[]byte(c.Change), []byte(c.Kind), []byte(c.Name), []byte(strings.Join(c.Cells, " "))}); err != nil {
+		names := make([]pgtype.Text, len(c.Cells))
+		for i, cell := range c.Cells {
+			names[i].String, names[i].Valid = s.databases[cell]
+		}
+		array, err := s.TypeMap().Encode(pgtype.TextArrayOID, pgtype.TextFormatCode, names, nil)
+		if err != nil {
+			return err
+		}
+		row := [][]byte{[]byte(c.Change), []byte(c.Kind), []byte(c.Name), []byte(strings.Join(c.Cells, " ")), array}
+		if err := out.Row(row[:len(columns)]); err != nil {
 			return err
 		}
 	}
@@ -125,13 +134,13 @@ func (s *session) sayChanges(changes []logicChange) error {
 		case c.Kind == "version":
 			all, lines = len(c.Cells), append(lines, headline(c))
 		case c.Change == wouldFail:
-			lines = append(lines, "Would fail on "+someCells(c.Cells)+":")
+			lines = append(lines, "Would fail on "+someCells(s.databases, c.Cells)+":")
 			for line := range strings.SplitSeq(c.Name, "\n") {
 				lines = append(lines, "  "+line)
 			}
 		case c.Kind == "cell": // the server's warning has named those left out
 		case len(c.Cells) < all:
-			lines = append(lines, fmt.Sprintf("  %-9s  %s %s, on %s", c.Change, c.Kind, c.Name, someCells(c.Cells)))
+			lines = append(lines, fmt.Sprintf("  %-9s  %s %s, on %s", c.Change, c.Kind, c.Name, someCells(s.databases, c.Cells)))
 		default:
 			lines = append(lines, fmt.Sprintf("  %-9s  %s %s", c.Change, c.Kind, c.Name))
 		}
@@ -145,10 +154,7 @@ func (s *session) sayChanges(changes []logicChange) error {
 }
 
 func headline(version logicChange) string {
-	cells := fmt.Sprintf("%d cells", len(version.Cells))
-	if len(version.Cells) == 1 {
-		cells = "1 cell"
-	}
+	cells := count(len(version.Cells), "cell")
 	switch version.Change {
 	case "unchanged":
 		return fmt.Sprintf("Logic is unchanged: version %s on %s.", version.Name, cells)
@@ -156,12 +162,4 @@ func headline(version logicChange) string {
 		return fmt.Sprintf("Loaded Logic version %s on %s.", version.Name, cells)
 	}
 	return fmt.Sprintf("Would load Logic version %s on %s.", version.Name, cells)
-}
-
-func someCells(cells []string) string {
-	const most = 20
-	if len(cells) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(cells[:most], ", "), len(cells)-most)
-	}
-	return strings.Join(cells, ", ")
 }

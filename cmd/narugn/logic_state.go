@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"github.com/narugn/narugn/internal/frontend/rowfmt"
 )
 
 func newLogicHistoryCommand() *cobra.Command {
@@ -15,10 +17,9 @@ func newLogicHistoryCommand() *cobra.Command {
 		Example: `  narugn logic history`,
 		Args:    cobra.NoArgs,
 	}
-	cell, format := cellFlags(cmd), formatFlag(cmd)
-	cmd.RunE = cell.withCell(func(ctx context.Context, s *session, _ []string) error {
+	cmd.RunE = cellFlags(cmd).printing("origin").withCell(func(ctx context.Context, s *session, _ []string) error {
 		return s.transaction(ctx, false, func() error {
-			return s.print(ctx, *format, `SELECT version, parent, left(hash, 12) AS hash, restores, origin,
+			return s.print(ctx, `SELECT version, parent, left(hash, 12) AS hash, restores, origin,
 				date_trunc('second', loaded_at) AS loaded_at FROM narugn.logic_history ORDER BY version`)
 		})
 	})
@@ -34,10 +35,10 @@ does not mark are set aside with their rows: set_aside_by is the version that di
 		Example: `  narugn logic state --format csv`,
 		Args:    cobra.NoArgs,
 	}
-	cell, format, partial := cellFlags(cmd), formatFlag(cmd), partialFlag(cmd)
+	cell, partial := cellFlags(cmd).printing(""), partialFlag(cmd)
 	cmd.RunE = cell.withCell(func(ctx context.Context, s *session, _ []string) error {
 		return s.call(ctx, *partial, func() error {
-			return s.print(ctx, *format, `SELECT kind, name, set_aside_by, count(*) AS cells, sum(bytes) AS bytes
+			return s.print(ctx, `SELECT kind, name, set_aside_by, count(*) AS cells, sum(bytes) AS bytes
 				FROM narugn.query('SELECT kind, name, set_aside_by, bytes FROM narugn.logic_state')
 				  AS (c narugn.cds, kind text, name text, set_aside_by bigint, bytes bigint)
 				GROUP BY kind, name, set_aside_by ORDER BY set_aside_by NULLS FIRST, name`)
@@ -55,6 +56,7 @@ func newLogicDropCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	cell, partial := cellFlags(cmd), partialFlag(cmd)
+	cell.output = output{format: rowfmt.Table, cellColumn: "c"} // its sentence names cells as a table does
 	cmd.RunE = cell.withCell(func(ctx context.Context, s *session, args []string) error {
 		return s.call(ctx, *partial, func() error {
 			var cells []string
@@ -66,7 +68,7 @@ func newLogicDropCommand() *cobra.Command {
 			case len(cells) == 0:
 				return withHint(fmt.Errorf("no State named %q is set aside", args[0]), "'narugn logic state' lists it.")
 			}
-			return s.say("Dropped %s on %s.", args[0], someCells(cells))
+			return s.say("Dropped %s on %s.", args[0], someCells(s.databases, cells))
 		})
 	})
 	return cmd

@@ -22,7 +22,7 @@ cell. With no argument and no --file, the SQL comes from standard input.`,
   narugn query 'SELECT * FROM users WHERE email = $1' -p ann@example.com --format json
   narugn query --file report.sql --on region=eu --partial --format csv > report.csv`,
 	}
-	cell, format, target, partial := cellFlags(cmd), formatFlag(cmd), targetFlag(cmd), partialFlag(cmd)
+	cell, target, partial := cellFlags(cmd).printing("c"), targetFlag(cmd), partialFlag(cmd)
 	statement := sqlFlags(cmd)
 	cmd.RunE = statement.readThen(cell.withCell(func(ctx context.Context, s *session, _ []string) error {
 		return s.call(ctx, *partial, func() error {
@@ -32,11 +32,11 @@ cell. With no argument and no --file, the SQL comes from standard input.`,
 				return err
 			}
 			sql := `SELECT * FROM narugn.query($1, $2, $3::text[]) AS t(` + columnList + `)`
-			if *format == rowfmt.Table {
+			if s.format == rowfmt.Table {
 				// People read a table cell by cell. An export is spared the sort.
 				sql += ` ORDER BY (c).x, (c).y, row_number() OVER ()`
 			}
-			return s.printAs(ctx, *format, names, sql, args...)
+			return s.printAs(ctx, names, sql, args...)
 		})
 	}))
 	return cmd

@@ -17,8 +17,10 @@ import (
 // session is a command's connection to a cell's database, and its output.
 type session struct {
 	*pgx.Conn
-	out      io.Writer
-	progress *progressLine
+	output
+	out       io.Writer
+	databases rowfmt.Databases
+	progress  *progressLine
 }
 
 func (s *session) close(ctx context.Context) {
@@ -45,51 +47,12 @@ func (s *session) call(ctx context.Context, partial bool, work func() error) err
 // transaction runs work with narugn.partial set and values printed exactly.
 // The settings are local to the transaction, so they hold behind a pooler.
 func (s *session) transaction(ctx context.Context, partial bool, work func() error) error {
+	if err := s.readDatabases(ctx); err != nil {
+		return err
+	}
 	begin := fmt.Sprintf(`BEGIN; SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 3;
 		SET LOCAL narugn.partial = %t; SET LOCAL narugn.progress = %t`, partial, isTerminal(s.progress.terminal))
 	return pgx.BeginTxFunc(ctx, s.Conn, pgx.TxOptions{BeginQuery: begin}, func(pgx.Tx) error { return work() })
-}
-
-// print streams a statement's rows to the output.
-func (s *session) print(ctx context.Context, format rowfmt.Format, sql string, args ...any) error {
-	return s.printAs(ctx, format, nil, sql, args...)
-}
-
-// printAs is print with other names for the columns.
-func (s *session) printAs(ctx context.Context, format rowfmt.Format, names []string, sql string, args ...any) error {
-	rows, err := s.Query(ctx, sql, append([]any{pgx.QueryExecModeExec}, args...)...) // text results
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	columns := columnsOf(rows)
-	for i, name := range names[:min(len(names), len(columns))] {
-		columns[i].Name = name
-	}
-	out := rowfmt.NewWriter(s.out, format, columns)
-	for rows.Next() {
-		if err := out.Row(rows.RawValues()); err != nil {
-			return err
-		}
-	}
-	if err := rows.Err(); err != nil {
-		return errors.Join(err, out.Flush())
-	}
-	return out.Close()
-}
-
-// say prints a sentence that reports what a command did.
-func (s *session) say(format string, args ...any) error {
-	_, err := fmt.Fprintln(s.out, rowfmt.Printable(fmt.Sprintf(format, args...)))
-	return err
-}
-
-func columnsOf(rows pgx.Rows) []rowfmt.Column {
-	columns := make([]rowfmt.Column, len(rows.FieldDescriptions()))
-	for i, field := range rows.FieldDescriptions() {
-		columns[i] = rowfmt.Column{Name: field.Name, Type: field.DataTypeOID}
-	}
-	return columns
 }
 
 // explain adds the remedy to the errors that PostgreSQL raises before Narugn

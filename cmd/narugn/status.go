@@ -30,16 +30,15 @@ The exit status is 3 when a cell is down or behind.`,
   narugn status --format json`,
 		Args: cobra.NoArgs,
 	}
-	cell, format := cellFlags(cmd), formatFlag(cmd)
-	cmd.RunE = cell.withCell(func(ctx context.Context, s *session, _ []string) error {
+	cmd.RunE = cellFlags(cmd).printing("c").withCell(func(ctx context.Context, s *session, _ []string) error {
 		cells, err := readCells(ctx, s)
 		if err != nil {
 			return err
 		}
-		if *format == rowfmt.Table {
+		if s.format == rowfmt.Table {
 			_, err = io.WriteString(s.out, describeGrid(cells))
 		} else {
-			err = printCells(ctx, s, *format, cells)
+			err = printCells(ctx, s, cells)
 		}
 		if err == nil && slices.ContainsFunc(cells, cellStatus.troubled) {
 			return errPartial
@@ -79,14 +78,16 @@ func readCells(ctx context.Context, s *session) ([]cellStatus, error) {
 
 func describeGrid(cells []cellStatus) string {
 	var (
-		states   = map[grid.State]int{}
-		servers  = map[string]bool{}
-		logic    int64
-		troubles strings.Builder
+		states    = map[grid.State]int{}
+		servers   = map[string]bool{}
+		databases = rowfmt.Databases{}
+		logic     int64
+		troubles  strings.Builder
 	)
 	for _, cell := range cells {
 		states[cell.State]++
 		servers[cell.Server] = true
+		databases[cell.At.String()] = cell.DBName
 		logic = max(logic, cell.LogicVersion)
 		if cell.troubled() {
 			fmt.Fprintln(&troubles, rowfmt.Printable(cell.trouble()))
@@ -103,13 +104,13 @@ func describeGrid(cells []cellStatus) string {
 	}
 	risk := "No single cell's loss would cut the grid."
 	if cuts := cutCells(cells); len(cuts) > 0 {
-		risk = "Losing one of these would cut the grid: " + strings.Join(cuts, " ")
+		risk = "Losing one of these would cut the grid: " + rowfmt.Printable(labelCells(databases, cuts))
 	}
 	return fmt.Sprintf("%s\n%s.\n%s%s\n", drawMap(cells), summary, troubles.String(), risk)
 }
 
 func (c cellStatus) trouble() string {
-	text := fmt.Sprintf("%s is %s (database %q on server %s", c.At, c.State, c.DBName, c.Server)
+	text := fmt.Sprintf("%s %s is %s (on server %s", c.At, c.DBName, c.State, c.Server)
 	if c.State == grid.StateDown && c.LastSeen != nil {
 		text += ", last seen " + c.LastSeen.Local().Format(time.DateTime)
 	}
@@ -117,8 +118,11 @@ func (c cellStatus) trouble() string {
 }
 
 // printCells prints the cells view, with the column cuts_grid added.
-func printCells(ctx context.Context, s *session, format rowfmt.Format, cells []cellStatus) error {
-	return s.print(ctx, format, `SELECT *, c::text = ANY ($1::text[]) AS cuts_grid FROM narugn.cells ORDER BY c`, cutCells(cells))
+func printCells(ctx context.Context, s *session, cells []cellStatus) error {
+	if err := s.readDatabases(ctx); err != nil {
+		return err
+	}
+	return s.print(ctx, `SELECT *, c::text = ANY ($1::text[]) AS cuts_grid FROM narugn.cells ORDER BY c`, cutCells(cells))
 }
 
 // cutCells lists the cells whose loss would part others that are now connected.

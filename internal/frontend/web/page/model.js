@@ -1,6 +1,6 @@
 // What the page knows, and what the viewer has chosen.
 
-import { count, duration, rate, tags } from "./format.js";
+import { count, duration, place, rate, tags } from "./format.js";
 
 const HISTORY = 40;
 
@@ -51,6 +51,9 @@ export function takeGrid(grid) {
   if (!grid.jobs.some((job) => job.id === model.job)) model.job = null;
   if (!grid.servers[model.server]) model.server = null;
 }
+
+/** Names a cell by its place and its database, as in "(2,2) acme". A ping or a job can mention a cell that has gone. */
+export const cellName = (at) => [place(at), model.cells.get(String(at))?.database].filter(Boolean).join(" ");
 
 const moves = { L: [-1, 0], R: [1, 0], D: [0, -1], U: [0, 1] };
 

@@ -1,9 +1,9 @@
 // The panels beside the map.
 
 import { byId, h, renderSection } from "./dom.js";
-import { count, counted, duration, place, rate, tags } from "./format.js";
+import { count, counted, duration, rate, tags } from "./format.js";
 import { HUES } from "./ground.js";
-import { links, model } from "./model.js";
+import { cellName, links, model } from "./model.js";
 import { mark } from "./tile.js";
 
 // The most entries that a list shows.
@@ -22,9 +22,9 @@ export function drawPanels() {
   renderSection(byId("servers"), cells.length > 0 && serverList(servers, cells));
 }
 
-const cellButton = (at) => h("button", { type: "button", class: "goto", "data-cell": String(at) }, place(at));
+const cellButton = (at) => h("button", { type: "button", class: "goto", "data-cell": String(at) }, h("bdi", null, cellName(at)));
 const more = (items) => items.length > LISTED && h("span", { class: "quiet" }, ` and ${count(items.length - LISTED)} more`);
-const cellButtons = (places) => [places.slice(0, LISTED).map((at) => [cellButton(at), " "]), more(places)];
+const cellButtons = (places) => [places.slice(0, LISTED).map((at, i) => [i > 0 && ", ", cellButton(at)]), more(places)];
 const facts = (pairs) => h("dl", { class: "facts" }, pairs.filter(([, value]) => value).map(([name, value]) => [h("dt", null, name), h("dd", null, value)]));
 
 /** Lists each problem once, with its cells or their answers to a ping. */
@@ -49,15 +49,16 @@ function attention(troubled, cut) {
 
 /** Spells a path out. A long one keeps only its ends and turns. */
 function route({ path, walked }) {
-  if (path.length <= 6) return walked.map(place).join(" → ");
-  return `${counted(path.length, "hop")}, ${walked.filter((_, i) => path[i - 1] !== path[i]).map(place).join(" ⇢ ")}`;
+  const joined = (places, arrow) => places.map((at, i) => [i > 0 && ` ${arrow} `, cellButton(at)]);
+  if (path.length <= 6) return joined(walked, "→");
+  return [`${counted(path.length, "hop")}, `, joined(walked.filter((_, i) => path[i - 1] !== path[i]), "⇢")];
 }
 
 function trace({ from, cells }) {
   const answered = cells.filter((echo) => echo.outcome === "ok").sort((a, b) => a.took - b.took);
   const slowest = answered.at(-1);
   return [
-    h("h2", null, `Ping from ${place(from)}`),
+    h("h2", null, `Ping from ${cellName(from)}`),
     facts([
       ["Answered", `${count(answered.length)} of ${counted(cells.length, "cell")}`],
       ["Median", slowest && duration(answered[Math.floor((answered.length - 1) / 2)].took)],
@@ -72,12 +73,12 @@ function detail(cell) {
   const echo = model.measure === "ping" && model.trace?.echoes.get(cell.key);
   const behind = cell.logic !== model.grid.logic ? `; the grid has ${model.grid.logic}` : "";
   return [
-    h("h2", null, `Cell ${place(cell.at)}`, h("span", { class: `badge ${cell.state}` }, mark(cell.state), cell.state)),
+    h("h2", null, `Cell ${cellName(cell.at)}`, h("span", { class: `badge ${cell.state}` }, mark(cell.state), cell.state)),
     cell.problem && h("p", { class: `problem ${cell.state}` }, cell.problem),
     facts([
       ["Last seen", cell.last_seen && new Date(cell.last_seen).toLocaleString()],
-      ["Ping", echo?.outcome === "ok" && `${duration(echo.took)} by ${route(echo)}`],
-      ["Database", [h("bdi", null, cell.database), " on ", h("bdi", null, model.grid.servers[cell.server].name)]],
+      ["Ping", echo?.outcome === "ok" && [`${duration(echo.took)} by `, route(echo)]],
+      ["Server", h("bdi", null, model.grid.servers[cell.server].name)],
       ["Process", cell.address && [cell.address, f && `, up ${duration(f.uptime)}`]],
       ["Calls", f && work(f.calls)],
       ["Segments", f && work(f.segments)],
@@ -120,7 +121,8 @@ function job({ id, task, kind, state, done, total, seconds, home, at_work: atWor
   const left = state === "running" && done > 0 && kind !== "each" ? `about ${duration((1e9 * seconds * (total - done)) / done)} left` : seconds > 0 && duration(seconds * 1e9);
   return h("li", { class: `job ${state}` },
     h("button", { type: "button", class: "pick", "data-job": id, "aria-pressed": String(id === model.job), title: `Show only the cells that work on job ${id}` },
-      h("span", { class: "row" }, h("b", null, task), h("span", { class: "quiet" }, `${id.slice(0, 8)} from ${place(home)}`)),
+      h("span", { class: "row" }, h("b", null, task), h("span", { class: "quiet" }, id.slice(0, 8))),
+      h("span", { class: "quiet" }, `from ${cellName(home)}`),
       h("progress", { value: done, max: total || 1, "aria-hidden": "true" }),
       h("span", { class: "row" },
         h("span", null, h("span", { class: "state" }, state), `, ${count(done)} of ${counted(total, kind === "each" ? "cell" : "segment")}`),

@@ -1,9 +1,9 @@
 // One cell on the map, with as much on it as its size allows.
 
 import { classes, h } from "./dom.js";
-import { NONE, duration, place, tags } from "./format.js";
+import { NONE, duration, tags } from "./format.js";
 import { position } from "./ground.js";
-import { matches, measures, model } from "./model.js";
+import { cellName, matches, measures, model } from "./model.js";
 import { sparkline } from "./sparkline.js";
 
 export const mark = (kind) => h("i", { class: `mark ${kind}` });
@@ -15,7 +15,7 @@ export function tile(cell, point, detail, heat) {
   const figure = value === undefined ? NONE : measure.format(value);
   const chosen = cell.key === model.chosen;
   const working = cell.jobs.length > 0 || cell.figures?.busy > 0;
-  const summary = [`${place(cell.at)} ${cell.state}`, cell.problem, value !== undefined && `${measure.label}: ${figure}`, working && "on a job"];
+  const summary = [`${cellName(cell.at)} is ${cell.state}`, cell.problem, value !== undefined && `${measure.label}: ${figure}`, working && "on a job"];
   return h("button", {
     type: "button",
     class: classes({ cell: true, [cell.state]: true, dim: !matches(cell), working }),
@@ -32,11 +32,13 @@ const contents = {
   dot: (cell, _, working) => (cell.state === "up" ? working && mark("working") : mark(cell.state)),
   chip: (cell, figure, working) => [
     h("span", { class: "at" }, mark(cell.state), cell.key),
+    database(cell),
     h("b", null, cell.state === "up" ? figure : cell.state),
     working && mark("working"),
   ],
   card: (cell, figure, working) => [
     h("span", { class: "row" }, h("span", { class: "at" }, cell.key), h("span", { class: "state" }, mark(cell.state), cell.state)),
+    database(cell),
     cell.problem ? h("span", { class: "why" }, cell.problem) : workload(cell, figure),
     h("span", { class: "row fine" },
       working ? h("span", { class: "task" }, mark("working"), cell.jobs[0]?.task ?? "job") : h("span", null, latency(cell)),
@@ -44,6 +46,8 @@ const contents = {
     h("span", { class: "fine tags" }, notableTags(cell).join(" ")),
   ],
 };
+
+const database = (cell) => h("span", { class: "database" }, h("bdi", null, cell.database));
 
 function workload(cell, figure) {
   return [

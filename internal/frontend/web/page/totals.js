@@ -1,8 +1,8 @@
 // The top of the page: the verdict, and the whole grid's figures.
 
 import { byId, h, render, renderSection } from "./dom.js";
-import { NONE, count, counted, duration, place, rate } from "./format.js";
-import { links, model, sum } from "./model.js";
+import { NONE, count, counted, duration, rate } from "./format.js";
+import { cellName, links, model, sum } from "./model.js";
 import { sparkline } from "./sparkline.js";
 import { mark } from "./tile.js";
 
@@ -15,7 +15,7 @@ export function drawTotals() {
   byId("ping").hidden = byId("board").hidden = cells.length === 0;
   byId("verdict").className = state;
   render(byId("verdict"), mark(state), verdict);
-  render(byId("source"), cells.length > 0 && `as seen from ${place(grid.from)} · version ${grid.version}`);
+  render(byId("source"), cells.length > 0 && `as seen from ${cellName(grid.from)} · version ${grid.version}`);
   renderSection(byId("notice"), lostAt
     ? `No news from this page's process since ${lostAt.toLocaleTimeString()} (${lostWhy}). The picture is from then; still trying. Every other cell has a page too.`
     : grid.notice && `There is no grid to show: ${grid.notice}.`);

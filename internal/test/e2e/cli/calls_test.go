@@ -164,7 +164,7 @@ func TestStatusAndPartialWithACellDown(t *testing.T) {
 @ this cell   o up   X down   B behind   - | live links
 
 3 cells on 1 server: 3 up.
-Losing one of these would cut the grid: (2,1)
+Losing one of these would cut the grid: (2,1) narugn_cell_2_1
 `, a.Narugn(t, "status").OK(t))
 	assert.Contains(t, a.Narugn(t, "status", "--format", "json").OK(t), `"cuts_grid":true`)
 
@@ -175,7 +175,7 @@ Losing one of these would cut the grid: (2,1)
 	status := a.Narugn(t, "status")
 	requireFailure(t, status, 3)
 	assert.Contains(t, status.Stdout, "@---o   X")
-	assert.Regexp(t, `2 up, 1 down\.\n\(3,1\) is down \(database "\w+" on server .+, last seen .+\): \w`, status.Stdout)
+	assert.Regexp(t, `2 up, 1 down\.\n\(3,1\) narugn_cell_3_1 is down \(on server .+, last seen .+\): \w`, status.Stdout)
 
 	for _, call := range [][]string{{"run", "ping"}, {"query", "SELECT 1"}, {"exec", "SELECT 1"}} {
 		whole := a.Narugn(t, call...)

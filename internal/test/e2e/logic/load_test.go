@@ -85,7 +85,7 @@ func TestAnErrorOnOneCellChangesNone(t *testing.T) {
 	before := historyOf(t, g.Cell(1, 1))
 
 	dir := folder(t, "answer.sql", answers("2"), "views.sql", "-- Totals.\nCREATE VIEW totals AS\nSELECT total FROM orders;")
-	failed(t, g.Cell(1, 1).Narugn(t, "logic", "plan", dir), "on 3 cells", "changed    function cell_answer", "Would fail on (2,2):", "views.sql:3")
+	failed(t, g.Cell(1, 1).Narugn(t, "logic", "plan", dir), "on 3 cells", "changed    function cell_answer", "Would fail on (2,2) narugn_cell_2_2:", "views.sql:3")
 	failed(t, g.Cell(1, 1).Narugn(t, "logic", "deploy", dir), "cell (2,2): views.sql:3", `"total"`)
 	failed(t, g.Cell(1, 1).Narugn(t, "logic", "deploy", "--partial", dir), "cell (2,2): views.sql:3")
 	bundle := testgrid.Narugn(t, "logic", "build", dir).OK(t)

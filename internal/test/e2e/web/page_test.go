@@ -34,11 +34,13 @@ func TestThePageFollowsARealGrid(t *testing.T) {
 
 	step("figures", func(t *testing.T, p page) {
 		p.waitCount("#ground polygon", 2)
-		p.waitText(tile("2,2"), "up", "Logic 1", "os=")
+		p.waitText("#source", "as seen from (1,1) narugn_cell_1_1")
+		p.waitText(tile("2,2"), "narugn_cell_2_2", "up", "Logic 1", "os=")
 		g.Cell(2, 2).Exec(t, `SELECT set_tag('region', 'eu')`)
 		assert.Error(t, home.Try(t, `SELECT * FROM query_json('SELECT 1/0', '2,2')`))
 		p.click(tile("2,2"))
-		p.waitText("#detail", "narugn_cell_2_2", "region=eu", "1 failed", "open of 16", "version 1", "(1,2) (2,1) (3,2)")
+		p.waitText("#detail", "Cell (2,2) narugn_cell_2_2", "region=eu", "1 failed", "open of 16", "version 1",
+			"(1,2) narugn_cell_1_2, (2,1) narugn_cell_2_1, (3,2) narugn_cell_3_2")
 	})
 
 	step("keyboard", func(t *testing.T, p page) {
@@ -86,7 +88,7 @@ func TestThePageFollowsARealGrid(t *testing.T) {
 		gate := g.Cell(2, 1).Connect(t)
 		testgrid.Rows(t, gate, `SELECT pg_advisory_lock(7)`)
 		g.Cell(3, 2).Exec(t, `SELECT job_submit('gate', 1, 4, 1, target => '2,1')`)
-		p.waitText("#jobs", "gate", "from (3,2)", "running, 3 of 4 segments", "(2,1)")
+		p.waitText("#jobs", "gate", "from (3,2) narugn_cell_3_2", "running, 3 of 4 segments", "(2,1) narugn_cell_2_1")
 		p.waitText(tile("2,1"), "gate")
 		p.waitCount(".cell.working", 1)
 		p.shoot()
@@ -104,13 +106,13 @@ func TestThePageFollowsARealGrid(t *testing.T) {
 		defer g.Heal(t)
 		g.Cell(2, 1).Kill(t)
 		p.waitText(tile("2,1"), "down")
-		p.waitText("#trouble", "(2,1)", "its process does not answer")
+		p.waitText("#trouble", "(2,1) narugn_cell_2_1", "its process does not answer")
 		p.waitStrokes(".links.cut", 3)
 
 		p.click("#ping")
 		p.waitText("#trace", "5 of 6 cells", "(2,1)")
 		p.click(tile("3,1"))
-		p.waitText("#detail", "s by (1,1) → (1,2) → (2,2) → (3,2) → (3,1)")
+		p.waitText("#detail", "s by (1,1) narugn_cell_1_1 → (1,2) narugn_cell_1_2 → (2,2) narugn_cell_2_2 → (3,2) narugn_cell_3_2 → (3,1) narugn_cell_3_1")
 		p.waitStrokes("#paths .wave", 2*4) // a line and an arrowhead a step
 		p.shoot()
 

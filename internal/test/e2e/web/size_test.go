@@ -36,7 +36,7 @@ func serveSquare(t *testing.T, side int32) string {
 		false: {Id: "e", Name: "<b>east</b>", Polygon: fmt.Sprintf("((%[1]g,0.5),(%[2]d.5,0.5),(%[2]d.5,%[2]d.5),(%[1]g,%[2]d.5))", middle, side)},
 	}
 	record := func(at grid.Coord) *wire.Record {
-		return &wire.Record{Id: at.String(), X: at.X, Y: at.Y, Server: servers[float64(at.X) < middle]}
+		return &wire.Record{Id: at.String(), X: at.X, Y: at.Y, Database: fmt.Sprintf("<u>shop_%d%d", at.X, at.Y), Server: servers[float64(at.X) < middle]}
 	}
 	dead := grid.Coord{X: 2, Y: 2}
 	cells := map[grid.Coord]*web.Cell{}
@@ -48,7 +48,7 @@ func serveSquare(t *testing.T, side int32) string {
 		node := grid.NewNode(grid.Options{DeadAfter: testgrid.Patience})
 		t.Cleanup(node.Close)
 		node.Publish(func(r *wire.Record) {
-			r.Database, r.LogicVersion = fmt.Sprint("shop_", i), 3
+			r.Database, r.LogicVersion = record(at).Database, 3
 			if i > 0 && i == side*side-1 {
 				r.LogicVersion, r.Behind = 2, `column "<i>total</i>" would lose its values`
 			}
@@ -114,11 +114,13 @@ func TestEverySizeFitsAndCanBeRead(t *testing.T) {
 
 			p.click(tile(fmt.Sprintf("%d,1", side)))
 			p.press("p")
-			p.waitText("#trace", "Slowest", "(2,2)")
-			p.waitText("#detail", map[int]string{3: "s by (1,1) → (2,1) → (3,1)", 8: "s by 7 hops, (1,1) ⇢ (8,1)", 32: "s by 31 hops"}[side])
+			p.waitText("#trace", "Slowest", "(2,2) <u>shop_22")
+			p.waitText("#detail", map[int]string{
+				3: "s by (1,1) <u>shop_11 → (2,1) <u>shop_21 → (3,1) <u>shop_31", 8: "s by 7 hops, (1,1) <u>shop_11 ⇢ (8,1) <u>shop_81", 32: "s by 31 hops",
+			}[side])
 			t.Run(fmt.Sprint(side*side, " pinged"), func(t *testing.T) { p.in(t).shoot() })
 			p.press("++++++")
-			p.waitText(tile(fmt.Sprintf("%d,1", side)), "Logic 3") // only a cell in view has text
+			p.waitText(tile(fmt.Sprintf("%d,1", side)), "Logic 3", "<u>shop_") // only a cell in view has text
 		})
 	}
 }
