@@ -56,7 +56,11 @@ func resolveServer(text string) (server, error) {
 	for _, name := range []string{"user", "password", "dbname", "host", "port"} {
 		query.Del(name)
 	}
-	if s.url.Host = net.JoinHostPort(config.Host, port); strings.HasPrefix(config.Host, "/") {
+	host := config.Host
+	if config.TLSConfig != nil && config.TLSConfig.ServerName != "" {
+		host = config.TLSConfig.ServerName // With hostaddr, the name that the certificate must have is not the host that is dialled.
+	}
+	if s.url.Host = net.JoinHostPort(host, port); strings.HasPrefix(config.Host, "/") {
 		s.url.Host = ""
 		query.Set("host", config.Host)
 		query.Set("port", port)

@@ -49,6 +49,7 @@ func TestParseRefusesWhatWouldShowAPassword(t *testing.T) {
 		"password=my hunter host=localhost",
 	} {
 		_, err := dsn.Parse(connString)
-		assert.Equal(t, dsn.ErrMalformed, err, connString)
+		require.ErrorContains(t, err, "not valid", connString)
+		assert.NotContains(t, err.Error(), "hunter")
 	}
 }

@@ -3,11 +3,12 @@ package dsn
 import (
 	"errors"
 	"net/url"
+	"os"
 	"regexp"
 )
 
 var (
-	passwordKey   = regexp.MustCompile(`(?i)(^|[\s?&'"])(ssl)?password\s*=`)
+	passwordKey   = regexp.MustCompile(`(?i)(^|[\s?&'"])((ssl)?password|oauth_client_secret|scram_(client|server)_key)\s*=`)
 	passwordInURL = regexp.MustCompile(`://[^/?]*:.*@`)
 )
 
@@ -21,15 +22,23 @@ func HoldsPassword(text string) bool {
 // The groups are what must stay.
 var passwordPlaces = regexp.MustCompile(`^(\w+://[^:@/]*):[^@/]*(@)|([?&])password=[^&]*&?|(^|\s)password\s*=\s*(?:'(?:\\.|[^'\\])*'|(?:\\.|\S)*)`)
 
-// SplitPassword takes the password out of a connection string, so that the rest can be shown or be a program's argument.
+// SplitPassword takes the password out of a connection string, so that the rest can be shown or be
+// the argument of a program such as psql. The password is what that program needs in PGPASSWORD.
+// The other keywords are left for libpq to judge, since it can do more than [Parse].
 func SplitPassword(connString string) (bare, password string, err error) {
-	config, err := Parse(connString)
-	if err != nil {
-		return "", "", err
+	if !wellFormed(connString) {
+		return "", "", ErrMalformed
 	}
 	bare = passwordPlaces.ReplaceAllString(connString, "$1$2$3$4")
 	if passwordKey.MatchString(bare) {
 		return "", "", errors.New("the connection string has a password that psql can take only as an argument, such as sslpassword: put it in a service file")
+	}
+	if bare == connString {
+		return bare, os.Getenv("PGPASSWORD"), nil
+	}
+	config, err := parseByDriver(connString)
+	if err != nil {
+		return "", "", err
 	}
 	return bare, config.Password, nil
 }
