@@ -62,10 +62,23 @@ BEGIN
         EXECUTE format('CREATE ROLE %I LOGIN IN ROLE narugn_user', login);
         new_password := true;
     END IF;
+    -- From PostgreSQL 16 on, only a role's admin may alter it. On 15 the owner can still make itself one, ready for pg_upgrade.
+    IF NOT pg_has_role(login, 'MEMBER WITH ADMIN OPTION') THEN
+        DECLARE
+            remedy constant text := format('GRANT %I TO %I WITH ADMIN OPTION', login, current_user);
+        BEGIN
+            EXECUTE remedy;
+        EXCEPTION WHEN insufficient_privilege THEN
+            RAISE insufficient_privilege USING
+                MESSAGE = format('role %I may not manage role %I, which runs the work of narugn_user', current_user, login),
+                HINT = format('As a superuser, run: ALTER ROLE %I CREATEROLE; %s;', current_user, remedy);
+        END;
+    END IF;
     EXECUTE format('ALTER ROLE %I RESET ALL', login);
     EXECUTE format('ALTER ROLE %I IN DATABASE %I RESET ALL', login, current_database());
     IF new_password THEN
-        password := gen_random_uuid();
+        -- A managed service may demand length, and capitals, small letters, digits and signs.
+        password := format('Nn0-%s-%s', gen_random_uuid(), upper(gen_random_uuid()::text));
         BEGIN
             EXECUTE format('ALTER ROLE %I PASSWORD %L', login, password);
         EXCEPTION WHEN query_canceled OR OTHERS THEN

@@ -9,46 +9,6 @@ import (
 	"github.com/narugn/narugn/grid"
 )
 
-const oldestPostgres = 15
-
-// server is what decides whether a database can be a cell at all.
-type server struct {
-	major    int
-	database string
-	encoding string
-	standby  bool
-}
-
-func checkServer(ctx context.Context, conn *pgx.Conn) error {
-	var s server
-	err := conn.QueryRow(ctx, `
-		SELECT pg_catalog.current_setting('server_version_num')::int / 10000, pg_catalog.current_database(),
-		       pg_catalog.getdatabaseencoding(), pg_catalog.pg_is_in_recovery()`,
-	).Scan(&s.major, &s.database, &s.encoding, &s.standby)
-	if err != nil {
-		return err
-	}
-	return s.check()
-}
-
-func (s server) check() error {
-	switch {
-	case s.major < oldestPostgres:
-		return grid.Faultf(pgerrcode.FeatureNotSupported,
-			"database %q is on PostgreSQL %d, and Narugn needs %d or later", s.database, s.major, oldestPostgres).
-			WithHint("Upgrade the server, for instance with pg_upgrade.")
-	case s.encoding != "UTF8":
-		return grid.Faultf(pgerrcode.FeatureNotSupported,
-			"database %q has encoding %s, and Narugn needs UTF8", s.database, s.encoding).
-			WithHint("Dump it, and restore it into a database created with ENCODING 'UTF8' TEMPLATE template0.")
-	case s.standby:
-		return grid.Faultf(pgerrcode.ReadOnlySQLTransaction, "database %q is on a standby server", s.database).
-			WithHint("Connect to the primary, or promote the standby.")
-	default:
-		return nil
-	}
-}
-
 // database is what a database holds of Narugn, as the connected role sees it.
 // A name is empty when the thing is absent.
 type database struct {
@@ -59,6 +19,7 @@ type database struct {
 	dblinkSchema    string
 	dblinkAvailable bool
 	rolesReady      bool
+	createsRoles    bool
 	objects         []uint32 // in schema narugn
 }
 
@@ -79,9 +40,10 @@ func inspect(ctx context.Context, tx pgx.Tx) (database, error) {
 		            ELSE EXISTS (SELECT FROM pg_available_extensions WHERE name = 'dblink') END,
 		       coalesce(pg_has_role(to_regrole('narugn_admin'), 'USAGE')
 		                AND pg_has_role(to_regrole('narugn_admin'), to_regrole('narugn_user'), 'MEMBER WITH ADMIN OPTION'), false),
+		       (SELECT rolsuper OR rolcreaterole FROM pg_roles WHERE rolname = current_user),
 		       ARRAY(SELECT objid FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass AND refobjid = to_regnamespace('narugn'))`,
 	).Scan(&db.name, &db.role, &db.coreOwner, &db.installed, &db.hasLogicSchema,
-		&db.dblinkSchema, &db.dblinkAvailable, &db.rolesReady, &db.objects)
+		&db.dblinkSchema, &db.dblinkAvailable, &db.rolesReady, &db.createsRoles, &db.objects)
 	return db, err
 }
 

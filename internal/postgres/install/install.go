@@ -3,13 +3,11 @@
 package install
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -17,15 +15,10 @@ import (
 	sqlapi "github.com/narugn/narugn/sql"
 )
 
-// begin opens the transaction of an install or a removal, whatever defaults the
-// database has, and waits for any other. The lock's key spells "narugnIN".
-const begin = `BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE;
-	SET LOCAL search_path = narugn, pg_temp;
-	SET LOCAL standard_conforming_strings = on;
-	SET LOCAL statement_timeout = 0;
+// begin opens the transaction of an install or a removal, on a session from
+// [Connect], and waits for any other. The lock's key spells "narugnIN".
+const begin = `BEGIN; SET LOCAL search_path = narugn, pg_temp;
 	SELECT pg_advisory_xact_lock(x'6e617275676e494e'::bigint)`
-
-const connectTimeout = 10 * time.Second
 
 // release is the core that one build of Narugn installs.
 type release struct {
@@ -90,23 +83,6 @@ func transact(ctx context.Context, conn *pgx.Conn, work func(pgx.Tx, database) e
 		}
 		return work(tx, db)
 	})
-}
-
-// Connect opens a session on a database that is fit to be a cell.
-func Connect(ctx context.Context, config *pgx.ConnConfig) (*pgx.Conn, error) {
-	config = config.Copy()
-	config.DefaultQueryExecMode = pgx.QueryExecModeExec
-	config.RuntimeParams["client_encoding"] = "UTF8"
-	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
-	conn, err := pgx.ConnectConfig(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-	if err := checkServer(ctx, conn); err != nil {
-		_ = conn.Close(ctx) // The refusal is the error that matters.
-		return nil, err
-	}
-	return conn, nil
 }
 
 // coreObjects lists what is the core's in its schema: what was before, and what is not among

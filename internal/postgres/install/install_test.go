@@ -120,7 +120,7 @@ func TestOwnersWhoAreNotSuperusers(t *testing.T) {
 	for _, role := range []string{"first", "second"} {
 		db := ownedDatabase(t, server, role, "CREATEROLE")
 		if role == "second" && db.Rows(t, `SELECT current_setting('server_version_num')::int >= 160000`)[0] == "t" {
-			requireRefusal(t, install.Core(t.Context(), as(t, db, role)), "may not run GRANT", `GRANT narugn_admin TO "second"`)
+			requireRefusal(t, install.Core(t.Context(), as(t, db, role)), "may not run GRANT", `run: GRANT narugn_admin TO "second";`)
 			db.Exec(t, `GRANT narugn_admin TO second`)
 		}
 		requireRefusal(t, install.Core(t.Context(), as(t, db, role)), "lacks the extension dblink", "CREATE EXTENSION dblink")

@@ -3,6 +3,8 @@ package install
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
@@ -11,40 +13,58 @@ import (
 	"github.com/narugn/narugn/grid"
 )
 
-// roleSteps set up the server's two roles. The admin option lets each member of
-// narugn_admin grant narugn_user, for which CREATEROLE is not enough from
-// PostgreSQL 16 on.
-var roleSteps = []struct{ done, statement string }{
-	{`to_regrole('narugn_user') IS NOT NULL`, `CREATE ROLE narugn_user NOLOGIN`},
-	{`to_regrole('narugn_admin') IS NOT NULL`, `CREATE ROLE narugn_admin NOLOGIN`},
-	{
-		`pg_has_role('narugn_admin', 'narugn_user', 'MEMBER WITH ADMIN OPTION')`,
-		`GRANT narugn_user TO narugn_admin WITH ADMIN OPTION`,
-	},
-	{`pg_has_role('narugn_admin', 'USAGE')`, `GRANT narugn_admin TO CURRENT_USER`},
+// roleStep is a statement that sets up the server's two roles, and the condition that it brings about.
+type roleStep struct{ done, statement string }
+
+// roleSteps never say CURRENT_USER, which crashes the server on some of Supabase's images.
+// The admin option lets each member of narugn_admin grant narugn_user, for which
+// CREATEROLE is not enough from PostgreSQL 16 on.
+func roleSteps(owner string) []roleStep {
+	return []roleStep{
+		{`to_regrole('narugn_user') IS NOT NULL`, `CREATE ROLE narugn_user NOLOGIN`},
+		{`to_regrole('narugn_admin') IS NOT NULL`, `CREATE ROLE narugn_admin NOLOGIN`},
+		{
+			`pg_has_role(to_regrole('narugn_admin'), to_regrole('narugn_user'), 'MEMBER WITH ADMIN OPTION')`,
+			`GRANT narugn_user TO narugn_admin WITH ADMIN OPTION`,
+		},
+		{`pg_has_role(to_regrole('narugn_admin'), 'USAGE')`, `GRANT narugn_admin TO ` + quote(owner)},
+	}
 }
 
 func ensureRoles(ctx context.Context, tx pgx.Tx, db database) error {
 	if db.rolesReady {
 		return nil
 	}
-	for _, step := range roleSteps {
+	var missing []string
+	for _, step := range roleSteps(db.role) {
+		var done bool
+		if err := tx.QueryRow(ctx, `SELECT coalesce(`+step.done+`, false)`).Scan(&done); err != nil {
+			return err
+		}
+		if !done {
+			missing = append(missing, step.statement)
+		}
+	}
+	for _, statement := range missing {
 		// Another cell of this server may be taking the same step. Whoever comes
 		// second waits for the other's commit, and then meets a duplicate.
-		_, err := tx.Exec(ctx, `DO $$ BEGIN
-			IF NOT (`+step.done+`) THEN `+step.statement+`; END IF;
-		EXCEPTION WHEN duplicate_object OR unique_violation THEN NULL;
-		END $$`)
-		if isDenied(err) {
-			return grid.Faultf(pgerrcode.InsufficientPrivilege, "role %q may not run %s", db.role, step.statement).
-				WithHint("As a superuser, run ALTER ROLE %[1]s CREATEROLE. If another owner has installed Narugn "+
-					"on this server, also run GRANT narugn_admin TO %[1]s.", quote(db.role))
-		}
-		if err != nil {
+		switch err := attempt(ctx, tx, statement); {
+		case hasCode(err, pgerrcode.InsufficientPrivilege):
+			return db.mayNotSetUpRoles(statement, missing)
+		case err != nil && !hasCode(err, pgerrcode.DuplicateObject, pgerrcode.UniqueViolation):
 			return err
 		}
 	}
 	return nil
+}
+
+// mayNotSetUpRoles gives all that is missing as the remedy, since the steps before the refused one are rolled back.
+func (db database) mayNotSetUpRoles(refused string, missing []string) error {
+	if !db.createsRoles {
+		missing = append([]string{"ALTER ROLE " + quote(db.role) + " CREATEROLE"}, missing...)
+	}
+	return grid.Faultf(pgerrcode.InsufficientPrivilege, "role %q may not run %s", db.role, refused).
+		WithHint("As a superuser, run: %s;", strings.Join(missing, "; "))
 }
 
 func ensureSchemas(ctx context.Context, tx pgx.Tx, db database) error {
@@ -60,7 +80,7 @@ func ensureSchemas(ctx context.Context, tx pgx.Tx, db database) error {
 			objects text[] NOT NULL  -- the core's own, as opposed to any that a user put in its schema
 		);
 		INSERT INTO narugn.schema_migrations VALUES (-1, '', '{}')`)
-	if isDenied(err) {
+	if hasCode(err, pgerrcode.InsufficientPrivilege) {
 		return grid.Faultf(pgerrcode.InsufficientPrivilege, "role %q may not create schemas in database %q", db.role, db.name).
 			WithHint("Connect as the database's owner.")
 	}
@@ -78,7 +98,7 @@ func ensureDblink(ctx context.Context, tx pgx.Tx, db database) (string, error) {
 			WithHint("Install PostgreSQL's contrib package on the server.")
 	}
 	_, err := tx.Exec(ctx, `CREATE EXTENSION dblink SCHEMA narugn`)
-	if isDenied(err) {
+	if hasCode(err, pgerrcode.InsufficientPrivilege) {
 		return "", grid.Faultf(pgerrcode.InsufficientPrivilege,
 			"database %q lacks the extension dblink, and role %q may not create it", db.name, db.role).
 			WithHint("As a superuser, run CREATE EXTENSION dblink in that database.")
@@ -97,9 +117,9 @@ func checkDblinkUsable(ctx context.Context, tx pgx.Tx, db database) error {
 		WithHint("As that schema's owner, run GRANT USAGE ON SCHEMA %s TO %s.", quote(db.dblinkSchema), quote(db.role))
 }
 
-func isDenied(err error) bool {
+func hasCode(err error, codes ...string) bool {
 	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && pgErr.Code == pgerrcode.InsufficientPrivilege
+	return ok && slices.Contains(codes, pgErr.Code)
 }
 
 func quote(name string) string { return pgx.Identifier{name}.Sanitize() }

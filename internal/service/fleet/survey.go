@@ -39,16 +39,13 @@ func (db *database) name() string { return db.config.Database }
 // isCell reports whether the database has a place that is its own.
 func (db *database) isCell() bool { return db.self != nil && !db.copied }
 
-// connect opens a session that the database's own settings do not affect.
+// connect also learns the database's name, which the connection string may have left out.
 func (db *database) connect(ctx context.Context) (*pgx.Conn, error) {
 	conn, err := install.Connect(ctx, db.config)
 	if err != nil {
 		return nil, err
 	}
-	err = conn.QueryRow(ctx, `SELECT pg_catalog.current_database(),
-		pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', false),
-		pg_catalog.set_config('default_transaction_read_only', 'off', false)`).Scan(&db.config.Database, nil, nil)
-	if err != nil {
+	if err := conn.QueryRow(ctx, `SELECT current_database()`).Scan(&db.config.Database); err != nil {
 		conn.Close(ctx)
 		return nil, err
 	}

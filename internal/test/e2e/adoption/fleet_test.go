@@ -2,7 +2,6 @@
 package adoption_test
 
 import (
-	"net/url"
 	"regexp"
 	"testing"
 
@@ -22,26 +21,18 @@ type fleet struct {
 }
 
 func newFleet(t *testing.T) *fleet {
-	f := &fleet{Server: testgrid.NewServer(t, nil), process: testgrid.NewProcess(t, testgrid.SecretFile(t))}
-	f.Database("template1").Exec(t, `CREATE EXTENSION dblink`)
-	f.Database("postgres").Exec(t, `CREATE ROLE app LOGIN CREATEROLE PASSWORD 'app'`)
+	f := &fleet{Server: testgrid.NewManagedServer(t), process: testgrid.NewProcess(t, testgrid.SecretFile(t))}
 	f.process.Env = []string{"NARUGN_PG=" + f.asOwner(t, "postgres").URL}
 	return f
 }
 
 func (f *fleet) asOwner(t *testing.T, name string) *testgrid.Database {
-	db := f.Database(name)
-	u, err := url.Parse(db.URL)
-	require.NoError(t, err)
-	u.User = url.UserPassword("app", "app")
-	db.URL = u.String()
-	return db
+	return f.Database(name).As(t, "app", "app")
 }
 
 // tenant makes a database with objects of its own, among them a table with the name of Narugn's.
 func (f *fleet) tenant(t *testing.T, name string) *testgrid.Database {
-	f.CreateDatabase(t, name, "OWNER app")
-	db := f.asOwner(t, name)
+	db := f.CreateOwned(t, name)
 	db.Exec(t, `
 		CREATE TABLE schema_migrations (version bigint PRIMARY KEY, dirty boolean);
 		CREATE TABLE orders (id serial PRIMARY KEY, total numeric);

@@ -1,0 +1,24 @@
+package testgrid
+
+import "testing"
+
+// NewManagedServer starts a server, and sets it up with [Server.Manage].
+func NewManagedServer(t testing.TB) *Server {
+	t.Helper()
+	server := NewServer(t, nil)
+	server.Manage(t)
+	return server
+}
+
+// Manage leaves a server as a managed service would hand it over: with dblink in each new
+// database, and the role app, whose password is "app", and which may create roles but is no superuser.
+func (s *Server) Manage(t testing.TB) {
+	t.Helper()
+	s.Database("template1").Exec(t, `CREATE ROLE app LOGIN CREATEROLE PASSWORD 'app'; CREATE EXTENSION dblink`)
+}
+
+// CreateOwned makes a database that belongs to the role app of [Server.Manage], and returns it as that role reaches it.
+func (s *Server) CreateOwned(t testing.TB, name string) *Database {
+	t.Helper()
+	return s.CreateDatabase(t, name, "OWNER app").As(t, "app", "app")
+}
