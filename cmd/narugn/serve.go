@@ -72,6 +72,9 @@ NARUGN_DB, NARUGN_PG or PGPASSFILE. NARUGN_DB and NARUGN_TASK take one value a l
 		if config.Logger, err = logging.logger(cmd.ErrOrStderr()); err != nil {
 			return err
 		}
+		if err := config.Check(); err != nil {
+			return usagef("%v", err)
+		}
 		return serve(cmd.Context(), config)
 	}
 	return cmd
