@@ -45,6 +45,24 @@ BEGIN
 END
 $body$;
 
+CREATE OR REPLACE FUNCTION narugn._refuse_altering_state(name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $body$
+BEGIN
+    RAISE data_exception USING
+        MESSAGE = format('the script alters or deletes stored rows of State table %s', name),
+        HINT = 'A change to your own table can reach State, as by ON DELETE CASCADE. Make that change with "narugn exec".';
+END
+$body$;
+
+-- The trigger of stored State while a script that can reach it runs.
+CREATE OR REPLACE FUNCTION narugn._guard_state() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $body$
+BEGIN
+    PERFORM narugn._refuse_altering_state(TG_ARGV[0]);
+    RETURN NULL;
+END
+$body$;
+
 -- The backends of pg_dump in this database. Only what every role may see of another's session is used. Under another
 -- application_name, a dump shows by its first queries: it holds a snapshot, and has read the roles and the extensions.
 CREATE OR REPLACE FUNCTION narugn._dumps() RETURNS SETOF integer

@@ -48,6 +48,9 @@ const (
 	CodeWouldStrand   = "2BP01"
 )
 
+// errRunAgain ends an attempt that has learnt what the next must watch for.
+var errRunAgain = errors.New("the script must run again")
+
 // Options describes one load.
 type Options struct {
 	Version  uint64        // the number that it will have
@@ -59,11 +62,11 @@ type Options struct {
 // Run loads a script in the transaction that [Begin] has started. After an error the caller must roll back.
 // Errors from the database, and refusals, are of type [*grid.Fault].
 func Run(ctx context.Context, conn *pgx.Conn, script *logic.Script, options Options) (*Report, error) {
-	deadline, removals := time.Now().Add(options.Patience), map[address]*removal{}
+	deadline, removals, guarded := time.Now().Add(options.Patience), map[address]*removal{}, map[catalog.ID]bool{}
 	for wait := shortestLockWait; ; {
 		a := &attempt{
 			conn: conn, script: script, version: options.Version, settings: options.Settings,
-			lockWait: wait, deadline: deadline, shuffle: wait > shortestLockWait, removals: removals,
+			lockWait: wait, deadline: deadline, shuffle: wait > shortestLockWait, removals: removals, guarded: guarded,
 		}
 		report, err := a.run(ctx)
 		if err == nil {
@@ -108,6 +111,7 @@ type attempt struct {
 	shuffle  bool // take the locks in a random order
 	// removals is what earlier attempts saw the script drop; nil stands for what does not matter.
 	removals map[address]*removal
+	guarded  map[catalog.ID]bool // the tables of stored State that they saw it reach
 
 	site   site
 	ledger ledger

@@ -34,9 +34,6 @@ type removal struct {
 	order          int
 }
 
-// errRunAgain ends an attempt that had to roll back, to learn the names of what the script drops.
-var errRunAgain = errors.New("the script must run again")
-
 // goneSQL finds what this transaction has dropped. PostgreSQL keeps a lock on each such thing, or on a
 // column's table, so the work does not grow with the database and other sessions' drops do not show.
 const goneSQL = `WITH held AS MATERIALIZED (

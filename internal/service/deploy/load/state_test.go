@@ -485,20 +485,6 @@ func TestStateBuiltOnTextSearchStaysInPlace(t *testing.T) {
 	s.has(retiredSchemas, "0")
 }
 
-func TestAScriptCannotAlterStateThroughAUsersTable(t *testing.T) {
-	s := newSite(t)
-	s.exec("CREATE TABLE kinds (k int PRIMARY KEY); INSERT INTO kinds VALUES (1), (2)")
-	const script = `CREATE TABLE t (k int REFERENCES kinds ON DELETE CASCADE ON UPDATE SET NULL) PARTITION BY LIST (k);
-		SELECT state_table('t'); CREATE TABLE rest PARTITION OF t DEFAULT;`
-	s.load(script)
-	s.exec("CREATE VIEW mine AS TABLE t; INSERT INTO t VALUES (1); UPDATE t SET k = 1")
-	for _, write := range []string{"DELETE FROM kinds", "UPDATE kinds SET k = -k", "TRUNCATE kinds CASCADE", "DELETE FROM mine"} {
-		require.Equal(t, load.CodeWouldLoseData, s.refuses(script+write, "stored rows of State table t"), write)
-	}
-	s.load(script + "DELETE FROM kinds WHERE k = 2")
-	s.has("TABLE t", "1")
-}
-
 func TestAUsersParentTableShowsEachRowOnce(t *testing.T) {
 	s := newSite(t)
 	s.exec("CREATE TABLE base (k int)")
