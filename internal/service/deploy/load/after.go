@@ -70,6 +70,7 @@ func (a *attempt) findNew(triggers []uint32) {
 // findOld picks out the old Logic, whose definitions were read while it still had its name.
 func (a *attempt) findOld(before *catalog.Graph) {
 	a.old, a.isOld, a.twin = map[string]*catalog.Object{}, catalog.Set{}, map[*catalog.Object]*catalog.Object{}
+	a.edits = map[*catalog.Object]edits{}
 	for _, was := range before.Objects {
 		key, o := was.Key(), a.graph.ByID[was.ID]
 		twin := a.fresh[key]
@@ -86,6 +87,7 @@ func (a *attempt) findOld(before *catalog.Graph) {
 			continue
 		}
 		a.twin[o], a.twin[twin] = twin, o
+		a.edits[o] = a.ledger.findEdits(was.Trims, twin.Trims)
 		if len(a.ledger.respelt) > 0 && a.ledger.respelt[digest(o.Define)] == digest(twin.Define) {
 			o.Define, o.Shape = twin.Define, twin.Shape
 		}

@@ -18,10 +18,12 @@ type site struct {
 
 	schema   uint32   // narugn_logic, which is about to be retired
 	retired  string   // its next name
-	grants   []string // what the new schema needs, to be as open as the old
+	grants   []string // what the new schema needs, to be open to narugn_user
 	locks    []lock
 	triggers []uint32     // all that the database has
 	roots    []catalog.ID // set-aside State, and Logic's triggers on users' tables
+
+	earlyEdits, lateEdits []catalog.Trim // see [attempt.schemaEdits]
 }
 
 type lock struct {
@@ -31,8 +33,7 @@ type lock struct {
 
 const siteSQL = `SELECT n.oid,
        $1 || greatest($2, (SELECT max(substr(schema, length($1) + 1)::bigint) + 1 FROM narugn.logic_retired)),
-       ARRAY(SELECT format('GRANT %s ON SCHEMA narugn_logic TO %s', privilege_type, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'))
-               FROM aclexplode(nspacl) WHERE grantee <> quote_ident(current_user)::regrole
+       ARRAY(SELECT 'GRANT USAGE ON SCHEMA narugn_logic TO narugn_admin, narugn_user'
              UNION ALL
              -- Where new functions are closed to PUBLIC, Logic's must still be open to narugn_user.
              SELECT 'ALTER DEFAULT PRIVILEGES IN SCHEMA narugn_logic GRANT EXECUTE ON FUNCTIONS TO narugn_user'
@@ -160,17 +161,24 @@ func (a *attempt) lock(ctx context.Context) error {
 
 // retire moves the old Logic out of the script's way.
 func (a *attempt) retire(ctx context.Context, before *catalog.Graph) error {
+	var err error
+	if a.site.earlyEdits, a.site.lateEdits, err = a.schemaEdits(ctx); err != nil {
+		return err
+	}
 	statements := []string{lockTimeout(a.lockWait)}
 	for _, o := range before.Objects {
 		if o.Home() != logicSchema && a.ledger.inventory[o.Key()] {
 			statements = append(statements, o.Drop(false))
 		}
 	}
-	statements = append(statements,
-		fmt.Sprintf("ALTER SCHEMA %s RENAME TO %s", logicSchema, a.site.retired),
-		"CREATE SCHEMA "+logicSchema, "GRANT USAGE ON SCHEMA "+logicSchema+" TO narugn_admin, narugn_user")
-	statements = slices.Concat(statements, a.site.grants, []string{a.scriptSettings(), setLocal("narugn.loading", "on")})
-	if err := a.execFor(ctx, "retiring the old Logic", statements...); err != nil {
+	statements = append(statements, fmt.Sprintf("ALTER SCHEMA %s RENAME TO %s", logicSchema, a.site.retired), "CREATE SCHEMA "+logicSchema)
+	if err := a.execFor(ctx, "retiring the old Logic", append(statements, a.site.grants...)...); err != nil {
+		return err
+	}
+	if err := a.setAgain(ctx, a.site.earlyEdits); err != nil {
+		return err
+	}
+	if err := a.exec(ctx, a.scriptSettings(), setLocal("narugn.loading", "on")); err != nil {
 		return err
 	}
 	return a.conn.QueryRow(ctx, "SELECT pg_catalog.to_regnamespace($1)::pg_catalog.oid", logicSchema).Scan(&a.made.first)

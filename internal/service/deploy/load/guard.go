@@ -1,7 +1,9 @@
 package load
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -67,12 +69,13 @@ func (a *attempt) isUsers(o *catalog.Object) bool {
 // keepForUser keeps the old objects that the user's own are built on, or refuses the load.
 func (a *attempt) keepForUser(m *matcher, p *plan) error {
 	var problems []string
+	var remedy string
 	for _, o := range a.graph.Objects {
 		if !a.isUsers(o) {
 			continue
 		}
 		if problem := a.strands(m, o); problem != "" {
-			problems = append(problems, strings.ReplaceAll(o.Key()+" "+problem, a.site.retired+".", logicSchema+"."))
+			problems, remedy = append(problems, a.asUsersKnowIt(o.Key()+" "+problem)), cmp.Or(remedy, remedyFor(o))
 			continue
 		}
 		for _, need := range o.Needs {
@@ -81,7 +84,12 @@ func (a *attempt) keepForUser(m *matcher, p *plan) error {
 			}
 		}
 	}
-	return refuseUsers(problems, "Drop it or move it out of the way, make it part of the Logic, or leave what it uses unchanged.")
+	return refuseUsers(problems, remedy)
+}
+
+// asUsersKnowIt gives the old Logic, in a refusal, the name that it has again after the rollback.
+func (a *attempt) asUsersKnowIt(text string) string {
+	return regexp.MustCompile(a.site.retired+`\b`).ReplaceAllString(text, logicSchema)
 }
 
 // refuseUsers refuses the load for what it would do to the user's objects, if anything.

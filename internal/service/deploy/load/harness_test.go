@@ -73,6 +73,13 @@ func (s *site) connect() *pgx.Conn {
 	return conn
 }
 
+// asSuperuser has the superuser load Logic from now on.
+func (s *site) asSuperuser(t *testing.T) {
+	s.conn.Close(t.Context())
+	s.config.User, s.config.Password = "postgres", s.db.Server.Password()
+	s.conn = s.connect()
+}
+
 // session opens another of the owner's sessions, and runs SQL in it.
 func (s *site) session(t *testing.T, sql string) *pgx.Conn {
 	conn := s.connect()

@@ -14,6 +14,7 @@ import (
 // ledger is what the last load wrote down for this one.
 type ledger struct {
 	inventory map[string]bool // the keys of what it created
+	trims     map[string]bool // digests of those that its script set; nil if it did not note them
 	respelt   map[string]string
 	holdings  []*holding
 }
@@ -35,15 +36,12 @@ type holding struct {
 }
 
 func (l *ledger) queueRead(batch *pgx.Batch) {
-	l.inventory = map[string]bool{}
-	batch.Queue("SELECT objects, respelt FROM narugn.logic_inventory").QueryRow(func(row pgx.Row) error {
-		var keys []string
-		if err := row.Scan(&keys, &l.respelt); err != nil && !errors.Is(err, pgx.ErrNoRows) {
+	batch.Queue("SELECT objects, respelt, trims FROM narugn.logic_inventory").QueryRow(func(row pgx.Row) error {
+		keys, trims := []string{}, []string{}
+		if err := row.Scan(&keys, &l.respelt, &trims); err != nil && !errors.Is(err, pgx.ErrNoRows) {
 			return err
 		}
-		for _, key := range keys {
-			l.inventory[key] = true
-		}
+		l.inventory, l.trims = setOf(keys), setOf(trims)
 		return nil
 	})
 	batch.Queue("SELECT kind, name, schema, definition, carry, spent_carry, partitions, owned_by, set_aside_by FROM narugn.logic_holding ORDER BY kind DESC, name").
@@ -51,6 +49,18 @@ func (l *ledger) queueRead(batch *pgx.Batch) {
 			l.holdings, err = pgx.CollectRows(rows, pgx.RowToAddrOfStructByPos[holding])
 			return err
 		})
+}
+
+// setOf returns nil for nil.
+func setOf(texts []string) map[string]bool {
+	if texts == nil {
+		return nil
+	}
+	set := make(map[string]bool, len(texts))
+	for _, text := range texts {
+		set[text] = true
+	}
+	return set
 }
 
 func (l *ledger) holding(kind, name string) *holding {
@@ -72,9 +82,14 @@ func (l *ledger) inherited(o *catalog.Object) bool {
 
 // record writes the ledger for the next load, and leaves the session's settings as the load found them.
 func (a *attempt) record(ctx context.Context, p *plan, respelt map[string]string) error {
+	trims, err := a.finishSchema(ctx)
+	if err != nil {
+		return err
+	}
 	var batch pgx.Batch
-	batch.Queue(`INSERT INTO narugn.logic_inventory (objects, respelt) VALUES (coalesce($1::text[], '{}'), $2)
-		ON CONFLICT (only_row) DO UPDATE SET objects = excluded.objects, respelt = excluded.respelt`, slices.Sorted(maps.Keys(a.fresh)), respelt)
+	batch.Queue(`INSERT INTO narugn.logic_inventory (objects, respelt, trims) VALUES (coalesce($1::text[], '{}'), $2, $3)
+		ON CONFLICT (only_row) DO UPDATE SET objects = excluded.objects, respelt = excluded.respelt, trims = excluded.trims`,
+		slices.Sorted(maps.Keys(a.fresh)), respelt, trims)
 	batch.Queue("DELETE FROM narugn.logic_holding")
 	if holdings := a.nextHoldings(); len(holdings) > 0 {
 		batch.Queue("INSERT INTO narugn.logic_holding SELECT * FROM json_populate_recordset(NULL::narugn.logic_holding, $1)", holdings)

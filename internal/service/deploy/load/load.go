@@ -122,6 +122,7 @@ type attempt struct {
 	old, fresh   map[string]*catalog.Object
 	isOld, isNew catalog.Set
 	twin         map[*catalog.Object]*catalog.Object // in both directions
+	edits        map[*catalog.Object]edits           // of the old
 	state        []*state
 }
 
@@ -157,12 +158,18 @@ func (a *attempt) run(ctx context.Context) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := a.checkAttached(ctx, p); err != nil {
+		return nil, err
+	}
 	report := a.report(p)
 	if err := a.reportHidden(ctx, report); err != nil {
 		return nil, err
 	}
 	respelt, err := a.swap(ctx, p)
 	if err != nil {
+		return nil, err
+	}
+	if err := a.keepEdits(ctx); err != nil {
 		return nil, err
 	}
 	if spoilsDumps {

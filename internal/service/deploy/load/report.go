@@ -48,7 +48,7 @@ func (a *attempt) report(p *plan) *Report {
 		switch twin := a.twin[o]; {
 		case twin == nil && (o.Host == nil || a.twin[o.Host] != nil || !a.isOld[o.Host]):
 			r.add(Gone, o, key)
-		case twin != nil && (o.Define != twin.Define || !slices.Equal(o.Trims, twin.Trims)):
+		case twin != nil && (o.Define != twin.Define || !a.edits[o].explain(o.Trims, twin.Trims)):
 			r.add(Changed, o, key)
 		}
 	}

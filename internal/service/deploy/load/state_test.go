@@ -454,9 +454,7 @@ func TestARangeTypeStaysInPlaceForASuperuserOnly(t *testing.T) {
 	for superuser, want := range map[bool]load.Action{true: load.Kept, false: load.Copied} {
 		s := newSite(t)
 		if superuser {
-			s.conn.Close(t.Context())
-			s.config.User, s.config.Password = "postgres", template(t).Server.Password()
-			s.conn = s.connect()
+			s.asSuperuser(t)
 		}
 		_, err := s.try(script + "INSERT INTO t VALUES ('[1,2)')")
 		require.NoError(t, err)

@@ -35,10 +35,8 @@ func TestAScriptCannotAlterStateThroughAUsersTable(t *testing.T) {
 
 func TestTheGuardHoldsWhereTriggersAreOff(t *testing.T) {
 	s := newSite(t)
-	s.conn = s.db.Connect(t)
-	s.exec("SET search_path = public, narugn_logic, narugn")
-	_, err := s.try(state("t", "n int") + "INSERT INTO t VALUES (1); CREATE VIEW v AS TABLE t")
-	require.NoError(t, err)
-	s.exec("SET search_path = public, narugn_logic, narugn; CREATE VIEW mine AS TABLE t")
+	s.asSuperuser(t)
+	s.load(state("t", "n int") + "INSERT INTO t VALUES (1)")
+	s.exec("CREATE VIEW mine AS TABLE t")
 	s.refuses(state("t", "n int")+"SET session_replication_role = replica; DELETE FROM mine", "stored rows of State table t")
 }

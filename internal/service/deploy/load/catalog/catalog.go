@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/jackc/pgx/v5"
 )
 
 // ID is an object's catalog and its OID there.
@@ -47,7 +49,9 @@ const (
 	Operator            Kind = "operator"
 	Policy              Kind = "policy"
 	Procedure           Kind = "procedure"
+	PublishedTable      Kind = "publication relation"
 	Rule                Kind = "rule"
+	Schema              Kind = "schema"
 	SearchConfiguration Kind = "text search configuration"
 	SearchDictionary    Kind = "text search dictionary"
 	Sequence            Kind = "sequence"
@@ -97,8 +101,13 @@ type Definition struct {
 	Trims []Trim
 }
 
-// Trim is a statement that sets a property, and the one that resets it, which may be empty.
-type Trim struct{ Set, Unset string }
+// Trim is a property of an object that its definition leaves out.
+type Trim struct {
+	// Set is the statement that sets it. Unset resets it, so it is the same for all of the property's values; it is empty for the owner.
+	Set, Unset string
+	// Implicit is true if a new object can have it without a statement: its creator as the owner, or a right of PUBLIC's.
+	Implicit bool
+}
 
 // Key tells an object from all others of a database, by name.
 func (o *Object) Key() string { return string(o.Kind) + " " + o.Identity }
@@ -158,6 +167,9 @@ func (o *Object) Drop(cascade bool) string {
 		return fmt.Sprintf("ALTER TABLE IF EXISTS %s DROP CONSTRAINT IF EXISTS %s%s", o.HostName, name, behaviour)
 	case Default:
 		return fmt.Sprintf("ALTER TABLE IF EXISTS ONLY %s ALTER %s DROP DEFAULT", o.HostName, o.Column)
+	case PublishedTable:
+		publication := pgx.Identifier{strings.TrimPrefix(o.Identity, o.HostName+" in publication ")}.Sanitize()
+		return fmt.Sprintf("ALTER PUBLICATION %s DROP TABLE ONLY %s", publication, o.HostName)
 	case Identity:
 		return fmt.Sprintf("ALTER TABLE IF EXISTS %s ALTER %s DROP IDENTITY IF EXISTS", o.HostName, o.Column)
 	}

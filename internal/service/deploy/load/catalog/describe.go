@@ -19,15 +19,22 @@ var describerOf = map[Kind]string{
 	Function: "routine", Procedure: "routine", Aggregate: "aggregate", Operator: "operator",
 	Type: "type", Collation: "collation", SearchConfiguration: "search_configuration", SearchDictionary: "search_dictionary", Cast: "cast",
 	Index: "index", Constraint: "constraint", Default: "default", Trigger: "trigger", Rule: "rule", Policy: "policy", Statistics: "statistics",
+	Schema: "schema",
 }
 
 // describeSQL adds what every kind has. The owner's own privileges are left out, since they go with ownership.
-const describeSQL = `SELECT d.id, coalesce(d.shape, d.define), d.define, d.variant::text, coalesce(d.owner::regrole::text, ''),
+const describeSQL = `SELECT d.id, coalesce(d.shape, d.define), d.define, d.variant::text,
+       coalesce(d.owner::regrole::text, ''), coalesce(pg_get_userbyid(d.owner) = current_user, false),
        ARRAY(SELECT ARRAY[privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
                           CASE WHEN is_grantable THEN ' WITH GRANT OPTION' ELSE '' END]
                FROM aclexplode(d.acl) WHERE grantee <> d.owner ORDER BY 1),
        d.trims,
-       (SELECT quote_literal(description) FROM pg_description WHERE objoid = d.id AND classoid = $2 AND objsubid = 0)
+       ARRAY(SELECT ARRAY['COMMENT', quote_literal(description)] FROM pg_description WHERE objoid = d.id AND classoid = $2 AND objsubid = 0
+             UNION ALL
+             SELECT ARRAY['SECURITY LABEL FOR ' || quote_ident(provider), quote_literal(label)]
+               FROM pg_seclabel WHERE objoid = d.id AND classoid = $2 AND objsubid = 0 ORDER BY 1),
+       ARRAY(SELECT quote_ident(extname) FROM pg_depend JOIN pg_extension AS e ON e.oid = refobjid
+              WHERE classid = $2 AND objid = d.id AND deptype = 'x' ORDER BY 1)
   FROM (%s) AS d(id, shape, define, variant, owner, acl, trims)`
 
 // Describe fills in the objects' definitions. Those of kinds that it does not know stay empty.
@@ -63,30 +70,37 @@ func Describe(ctx context.Context, conn *pgx.Conn, objects []*Object) error {
 func readDefinitions(rows pgx.Rows, objects map[uint32]*Object) error {
 	for rows.Next() {
 		var (
-			oid     uint32
-			d       Definition
-			owner   string
-			grants  [][]string
-			trims   [][2]string
-			comment *string
+			oid            uint32
+			d              Definition
+			owner          string
+			own            bool
+			grants, labels [][]string
+			trims          [][2]string
+			extensions     []string
 		)
-		if err := rows.Scan(&oid, &d.Shape, &d.Define, &d.Variant, &owner, &grants, &trims, &comment); err != nil {
+		if err := rows.Scan(&oid, &d.Shape, &d.Define, &d.Variant, &owner, &own, &grants, &trims, &labels, &extensions); err != nil {
 			return err
 		}
 		o := objects[oid]
 		subject := o.Keyword() + " " + o.Identity
 		if owner != "" && o.Kind != Identity { // which follows its table
-			d.Trims = append(d.Trims, Trim{Set: "ALTER " + subject + " OWNER TO " + owner})
+			d.Trims = append(d.Trims, Trim{Set: "ALTER " + subject + " OWNER TO " + owner, Implicit: own})
 		}
 		for _, g := range grants {
 			what := g[0] + " ON " + o.grantKeyword() + " " + o.Identity
-			d.Trims = append(d.Trims, Trim{"GRANT " + what + " TO " + g[1] + g[2], "REVOKE " + what + " FROM " + g[1] + " CASCADE"})
+			d.Trims = append(d.Trims, Trim{
+				Set: "GRANT " + what + " TO " + g[1] + g[2], Unset: "REVOKE " + what + " FROM " + g[1] + " CASCADE",
+				Implicit: g[1] == "PUBLIC" && (o.Routine() || o.Kind == Type),
+			})
 		}
 		for _, t := range trims {
-			d.Trims = append(d.Trims, Trim{t[0], t[1]})
+			d.Trims = append(d.Trims, Trim{Set: t[0], Unset: t[1]})
 		}
-		if comment != nil {
-			d.Trims = append(d.Trims, Trim{"COMMENT ON " + subject + " IS " + *comment, "COMMENT ON " + subject + " IS NULL"})
+		for _, l := range labels {
+			d.Trims = append(d.Trims, Trim{Set: l[0] + " ON " + subject + " IS " + l[1], Unset: l[0] + " ON " + subject + " IS NULL"})
+		}
+		for _, name := range extensions {
+			d.Trims = append(d.Trims, Trim{Set: "ALTER " + subject + " DEPENDS ON EXTENSION " + name, Unset: "ALTER " + subject + " NO DEPENDS ON EXTENSION " + name})
 		}
 		o.Definition = d
 	}

@@ -27,6 +27,9 @@ SELECT c.oid,
                 UNION ALL
                 SELECT format('SET (%I = %L)', option_name, option_value), format('RESET (%I)', option_name)
                   FROM pg_options_to_table(c.reloptions) WHERE c.relkind <> 'v'
+                UNION ALL
+                SELECT format('SET (toast.%I = %L)', option_name, option_value), format('RESET (toast.%I)', option_name)
+                  FROM pg_class AS toast, pg_options_to_table(toast.reloptions) WHERE toast.oid = c.reltoastrelid
             ) AS own(set, unset)
             UNION ALL
             SELECT x.* FROM pg_attribute AS a,
@@ -39,6 +42,13 @@ SELECT c.oid,
                 UNION ALL
                 SELECT format('COMMENT ON COLUMN %s IS %L', name, description), format('COMMENT ON COLUMN %s IS NULL', name)
                   FROM col_description(c.oid, attnum) AS description WHERE description IS NOT NULL
+                UNION ALL
+                SELECT format('SECURITY LABEL FOR %I ON COLUMN %s IS %L', provider, name, label), format('SECURITY LABEL FOR %I ON COLUMN %s IS NULL', provider, name)
+                  FROM pg_seclabel WHERE objoid = c.oid AND classoid = 'pg_class'::regclass AND objsubid = attnum
+                UNION ALL
+                SELECT alter_column || format('SET (%I = %L)', option_name, option_value), alter_column || format('RESET (%I)', option_name)
+                  FROM pg_options_to_table(attoptions) -- some releases keep a marker of their own there
+                 WHERE option_name IN ('n_distinct', 'n_distinct_inherited')
                 UNION ALL
                 SELECT alter_column || 'SET STATISTICS ' || attstattarget, alter_column || 'SET STATISTICS -1' WHERE attstattarget >= 0
                 UNION ALL
