@@ -195,11 +195,14 @@ func (s *site) schema() []string {
 		ORDER BY 1`)
 }
 
+// emptySchema begins a transaction in which a script can run as it would in psql.
+const emptySchema = `BEGIN; ALTER SCHEMA narugn_logic RENAME TO aside; CREATE SCHEMA narugn_logic;
+	SET LOCAL search_path = narugn_logic, public, narugn; SET LOCAL narugn.loading = on;`
+
 // wantedSchema is what a script makes when psql runs it in an empty schema.
 func (s *site) wantedSchema(text string) []string {
 	s.t.Helper()
-	s.exec(`BEGIN; ALTER SCHEMA narugn_logic RENAME TO aside; CREATE SCHEMA narugn_logic;
-		SET LOCAL search_path = narugn_logic, public, narugn; SET LOCAL narugn.loading = on;` + text)
+	s.exec(emptySchema + text)
 	defer s.exec("ROLLBACK")
 	return s.schema()
 }

@@ -25,6 +25,9 @@ func (a *attempt) swap(ctx context.Context, p *plan) (map[string]string, error) 
 	if err := a.execFor(ctx, "moving State into the new Logic", slices.Concat(a.clearNew(p), a.moveOld(p))...); err != nil {
 		return nil, err
 	}
+	if err := a.renameNotNulls(ctx, p); err != nil {
+		return nil, err
+	}
 	// Constraints, defaults and indexes may run the script's functions from here on.
 	if err := a.exec(ctx, a.scriptSettings(), "SET LOCAL check_function_bodies = off"); err != nil {
 		return nil, err

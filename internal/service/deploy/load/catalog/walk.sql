@@ -21,6 +21,6 @@ SELECT r.class, r.id, o.type, o.identity, coalesce(o.schema, ''), coalesce(o.nam
   LEFT JOIN LATERAL (SELECT * FROM pg_depend WHERE classid = r.class AND objid = r.id
                         AND refclassid NOT IN ('pg_namespace'::regclass, 'pg_language'::regclass) OFFSET 0) AS d ON true
  WHERE o.identity IS NOT NULL AND o.type NOT IN ('schema', 'default acl') AND o.schema IS DISTINCT FROM 'pg_toast'
-   -- NOT NULL belongs to its column, and an inherited check to the parent's.
+   -- A valid NOT NULL belongs to its column, and an inherited constraint to the parent's.
    AND (o.type <> 'table constraint'
-        OR (SELECT contype <> 'n' AND (contype <> 'c' OR conislocal) FROM pg_constraint WHERE oid = r.id))
+        OR (SELECT (contype <> 'n' OR NOT convalidated) AND (contype NOT IN ('c', 'n') OR conislocal) FROM pg_constraint WHERE oid = r.id))

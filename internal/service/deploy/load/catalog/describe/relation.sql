@@ -1,14 +1,10 @@
 SELECT c.oid,
-       CASE c.relkind WHEN 'v' THEN 'view (' || a.columns || ')' WHEN 'm' THEN '' END,
+       CASE c.relkind WHEN 'v' THEN 'view (' || a.columns || ')' WHEN 'm' THEN '' ELSE t.head || a.columns || t.tail END,
        CASE c.relkind
        WHEN 'v' THEN format('CREATE OR REPLACE VIEW %s%s AS %s', c.oid::regclass,
                             ' WITH (' || array_to_string(c.reloptions, ', ') || ')', rtrim(pg_get_viewdef(c.oid), ';'))
        WHEN 'm' THEN format('CREATE MATERIALIZED VIEW %s%s AS %s WITH NO DATA', c.oid::regclass, s.storage, rtrim(pg_get_viewdef(c.oid), ';'))
-       ELSE format('CREATE %sTABLE %s (%s)%s%s%s%s', CASE c.relpersistence WHEN 'u' THEN 'UNLOGGED ' END, c.oid::regclass, a.columns,
-                   CASE WHEN NOT c.relispartition THEN ' INHERITS (' || i.parents || ')' END,
-                   CASE c.relkind WHEN 'p' THEN ' PARTITION BY ' || pg_get_partkeydef(c.oid) END, s.storage,
-                   CASE WHEN c.relispartition
-                        THEN format('; ALTER TABLE %s ATTACH PARTITION %s %s', i.parents, c.oid::regclass, pg_get_expr(c.relpartbound, c.oid)) END)
+       ELSE t.head || a.named_columns || t.tail
        END,
        CASE WHEN c.relispopulated THEN c.relkind::text ELSE 'unpopulated' END, c.relowner, c.relacl,
        (SELECT json_agg(ARRAY[set, unset] ORDER BY set) FROM (
@@ -31,6 +27,11 @@ SELECT c.oid,
                 SELECT format('SET (toast.%I = %L)', option_name, option_value), format('RESET (toast.%I)', option_name)
                   FROM pg_class AS toast, pg_options_to_table(toast.reloptions) WHERE toast.oid = c.reltoastrelid
             ) AS own(set, unset)
+            UNION ALL
+            SELECT what || quote_literal(description), what || 'NULL'
+              FROM pg_constraint, obj_description(oid, 'pg_constraint') AS description,
+                   format('COMMENT ON CONSTRAINT %I ON %s IS ', conname, c.oid::regclass) AS what
+             WHERE conrelid = c.oid AND contype = 'n' AND convalidated AND description IS NOT NULL
             UNION ALL
             SELECT x.* FROM pg_attribute AS a,
                    format('%s.%I', c.oid::regclass, attname) AS name,
@@ -60,15 +61,30 @@ SELECT c.oid,
             ) AS x WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
         ) AS trims(set, unset))
   FROM pg_class AS c,
-       LATERAL (SELECT coalesce(string_agg(concat(
-                    quote_ident(attname), ' ', format_type(atttypid, atttypmod),
-                    ' COLLATE ' || nullif(attcollation, (SELECT typcollation FROM pg_type WHERE oid = atttypid))::regcollation,
-                    CASE WHEN attnotnull THEN ' NOT NULL' END,
+       -- From PostgreSQL 18 a NOT NULL has a name, which is no part of the table's shape. One that is NOT VALID is an object of its own.
+       LATERAL (SELECT coalesce(string_agg(concat(typed, not_null, generated), ', ' ORDER BY attnum), ''),
+                       coalesce(string_agg(concat(typed, named || not_null, generated), ', ' ORDER BY attnum), '')
+                  FROM pg_attribute LEFT JOIN pg_constraint AS n ON conrelid = attrelid AND contype = 'n' AND conkey[1] = attnum, LATERAL (SELECT
+                    concat(quote_ident(attname), ' ', format_type(atttypid, atttypmod),
+                           ' COLLATE ' || nullif(attcollation, (SELECT typcollation FROM pg_type WHERE oid = atttypid))::regcollation),
+                    concat(' CONSTRAINT ' || quote_ident(nullif(conname::text, c.relname || '_' || attname || '_not_null'))),
+                    CASE WHEN NOT attnotnull OR NOT convalidated THEN NULL
+                         -- What a new, empty table inherits from a NOT VALID one counts as valid.
+                         WHEN NOT conislocal AND EXISTS (
+                             WITH RECURSIVE ancestors(id) AS (SELECT c.oid UNION SELECT inhparent FROM ancestors JOIN pg_inherits ON inhrelid = id)
+                             SELECT FROM ancestors JOIN pg_constraint AS up ON up.conrelid = id AND up.conname = n.conname AND NOT up.convalidated) THEN NULL
+                         WHEN connoinherit THEN ' NOT NULL NO INHERIT' ELSE ' NOT NULL' END,
                     CASE WHEN attgenerated <> '' THEN format(' GENERATED ALWAYS AS (%s) %s',
                         (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum),
-                        CASE attgenerated WHEN 's' THEN 'STORED' ELSE 'VIRTUAL' END) END), ', ' ORDER BY attnum), '')
-                  FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) AS a(columns),
+                        CASE attgenerated WHEN 's' THEN 'STORED' ELSE 'VIRTUAL' END) END) AS part(typed, named, not_null, generated)
+                 WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) AS a(columns, named_columns),
        LATERAL (SELECT string_agg(inhparent::regclass::text, ', ' ORDER BY inhseqno) FROM pg_inherits WHERE inhrelid = c.oid) AS i(parents),
        concat((SELECT ' USING ' || quote_ident(amname) FROM pg_am WHERE oid = c.relam),
-              (SELECT ' TABLESPACE ' || quote_ident(spcname) FROM pg_tablespace WHERE oid = c.reltablespace)) AS s(storage)
+              (SELECT ' TABLESPACE ' || quote_ident(spcname) FROM pg_tablespace WHERE oid = c.reltablespace)) AS s(storage),
+       LATERAL (SELECT format('CREATE %sTABLE %s (', CASE c.relpersistence WHEN 'u' THEN 'UNLOGGED ' END, c.oid::regclass),
+                       concat(')', CASE WHEN NOT c.relispartition THEN ' INHERITS (' || i.parents || ')' END,
+                              CASE c.relkind WHEN 'p' THEN ' PARTITION BY ' || pg_get_partkeydef(c.oid) END, s.storage,
+                              CASE WHEN c.relispartition
+                                   THEN format('; ALTER TABLE %s ATTACH PARTITION %s %s', i.parents, c.oid::regclass, pg_get_expr(c.relpartbound, c.oid)) END)
+               ) AS t(head, tail)
  WHERE c.oid = ANY ($1)

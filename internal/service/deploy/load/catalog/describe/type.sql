@@ -9,6 +9,7 @@ SELECT t.oid, NULL,
               FROM pg_attribute WHERE attrelid = t.typrelid AND NOT attisdropped))
        WHEN 'd' THEN concat('CREATE DOMAIN ', t.oid::regtype, ' AS ', format_type(t.typbasetype, t.typtypmod),
            ' COLLATE ' || nullif(t.typcollation, 0)::regcollation, ' DEFAULT ' || pg_get_expr(t.typdefaultbin, 0),
+           (SELECT ' CONSTRAINT ' || quote_ident(conname) FROM pg_constraint WHERE contypid = t.oid AND contype = 'n' AND conname <> t.typname || '_not_null'),
            CASE WHEN t.typnotnull THEN ' NOT NULL' END,
            (SELECT string_agg(format('; ALTER DOMAIN %s ADD CONSTRAINT %I %s', t.oid::regtype, conname, pg_get_constraintdef(oid)), '' ORDER BY conname)
               FROM pg_constraint WHERE contypid = t.oid AND contype = 'c'))
