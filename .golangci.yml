@@ -42,59 +42,110 @@ linters:
         - name: package-comments
         - name: receiver-naming
 
-    # Imports go downwards only. Each rule is one layer, from the bottom up, and
-    # names what its files may not import. Tests may import anything.
+    # Imports go down the table in docs/architecture.md only. Each rule is one of its rows, from the bottom up,
+    # and names all that its files may import from this module. Tests may import anything.
     depguard:
       rules:
         pure:
-          files: ["${base-path}/grid/**", "${base-path}/logic/**", "${base-path}/internal/base/sqltext/**", "!$test"]
+          files: ["${base-path}/grid/**", "${base-path}/logic/**", "${base-path}/internal/base/**", "${base-path}/internal/caller/**", "${base-path}/migrations/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/narugn/narugn/grid
-            - github.com/narugn/narugn/internal/base/spelling
-            - github.com/narugn/narugn/internal/base/sqltext
+            - github.com/narugn/narugn/internal/base
           deny:
-            - { pkg: github.com/narugn/narugn, desc: this is the bottom layer }
+            - { pkg: github.com/narugn/narugn, desc: imports go down the layers only }
             - { pkg: github.com/jackc, desc: this layer runs without PostgreSQL }
-            - { pkg: database/sql, desc: this layer runs without PostgreSQL }
-        database-and-links:
-          files:
-            - "${base-path}/internal/store/**"
-            - "${base-path}/internal/link/**"
-            - "${base-path}/internal/postgres/install/**"
-            - "${base-path}/internal/frontend/listener/**"
-            - "${base-path}/internal/service/deploy/load/**"
-            - "!$test"
+        postgres:
+          files: ["${base-path}/internal/postgres/**", "${base-path}/internal/link/**", "${base-path}/sql/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/narugn/narugn/grid
+            - github.com/narugn/narugn/internal/base
+            - github.com/narugn/narugn/internal/caller
+            - github.com/narugn/narugn/internal/postgres
+            - github.com/narugn/narugn/migrations
+            - github.com/narugn/narugn/sql
           deny:
-            - &services { pkg: github.com/narugn/narugn/internal/service/calls, desc: services are built on this layer }
-            - { <<: *services, pkg: github.com/narugn/narugn/internal/service/deploy }
-            - { <<: *services, pkg: github.com/narugn/narugn/internal/frontend/door }
-            - { <<: *services, pkg: github.com/narugn/narugn/internal/frontend/gridport }
-            - { <<: *services, pkg: github.com/narugn/narugn/internal/service/jobs }
-            - { <<: *services, pkg: github.com/narugn/narugn/internal/service/membership }
-            - { <<: *services, pkg: github.com/narugn/narugn/internal/service/stats }
-            - { <<: *services, pkg: github.com/narugn/narugn/internal/frontend/web }
-        below-cell:
-          files:
-            - "${base-path}/internal/**"
-            - "${base-path}/sql/**"
-            - "${base-path}/migrations/**"
-            - "!${base-path}/internal/local/localgrid/**"
-            - "!${base-path}/internal/test/testgrid/**"
-            - "!${base-path}/internal/test/e2e/**"
-            - "!$test"
+            - { pkg: github.com/narugn/narugn, desc: imports go down the layers only }
+        rpc:
+          files: ["${base-path}/internal/rpc/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/narugn/narugn/grid
+            - github.com/narugn/narugn/internal/base
+            - github.com/narugn/narugn/internal/caller
+            - github.com/narugn/narugn/internal/postgres$
           deny:
-            - { pkg: github.com/narugn/narugn/cell, desc: package cell wires this layer together }
-            - { pkg: github.com/narugn/narugn/internal/local/localgrid, desc: a local grid is made of cells }
+            - { pkg: github.com/narugn/narugn, desc: imports go down the layers only }
+        services:
+          files: ["${base-path}/internal/service/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/narugn/narugn/grid
+            - github.com/narugn/narugn/logic
+            - github.com/narugn/narugn/internal/base
+            - github.com/narugn/narugn/internal/caller
+            - github.com/narugn/narugn/internal/postgres
+            - github.com/narugn/narugn/internal/link
+            - github.com/narugn/narugn/internal/rpc
+            - github.com/narugn/narugn/internal/service
+          deny:
+            - { pkg: github.com/narugn/narugn, desc: imports go down the layers only }
+        frontends:
+          files: ["${base-path}/internal/frontend/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/narugn/narugn/grid
+            - github.com/narugn/narugn/logic
+            - github.com/narugn/narugn/internal/base
+            - github.com/narugn/narugn/internal/caller
+            - github.com/narugn/narugn/internal/postgres
+            - github.com/narugn/narugn/internal/rpc
+            - github.com/narugn/narugn/internal/service
+            - github.com/narugn/narugn/internal/frontend
+          deny:
+            - { pkg: github.com/narugn/narugn, desc: imports go down the layers only }
         cell:
           files: ["${base-path}/cell/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/narugn/narugn/grid
+            - github.com/narugn/narugn/internal/base
+            - github.com/narugn/narugn/internal/caller
+            - github.com/narugn/narugn/internal/postgres
+            - github.com/narugn/narugn/internal/link
+            - github.com/narugn/narugn/internal/service
+            - github.com/narugn/narugn/internal/frontend
           deny:
-            - { pkg: github.com/narugn/narugn/internal/local/localgrid, desc: a local grid is made of cells }
+            - { pkg: github.com/narugn/narugn, desc: imports go down the layers only }
             - { pkg: github.com/spf13/cobra, desc: flags belong to cmd/narugn }
-        product:
-          files: ["${base-path}/cmd/**", "${base-path}/cell/**", "${base-path}/internal/local/localgrid/**", "!$test"]
+        local:
+          files: ["${base-path}/internal/local/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/narugn/narugn/grid
+            - github.com/narugn/narugn/cell
+            - github.com/narugn/narugn/internal/base
+            - github.com/narugn/narugn/internal/postgres
+            - github.com/narugn/narugn/internal/service
+            - github.com/narugn/narugn/internal/local
           deny:
-            - { pkg: github.com/narugn/narugn/internal/test/testgrid, desc: the test harness stays out of the binary }
+            - { pkg: github.com/narugn/narugn, desc: imports go down the layers only }
+        command:
+          files: ["${base-path}/cmd/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/narugn/narugn/grid
+            - github.com/narugn/narugn/logic
+            - github.com/narugn/narugn/cell
+            - github.com/narugn/narugn/internal/base
+            - github.com/narugn/narugn/internal/caller
+            - github.com/narugn/narugn/internal/postgres
+            - github.com/narugn/narugn/internal/service
+            - github.com/narugn/narugn/internal/frontend/rowfmt
+            - github.com/narugn/narugn/internal/local
+          deny:
+            - { pkg: github.com/narugn/narugn, desc: imports go down the layers only }
 
   exclusions:
     presets:

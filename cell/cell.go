@@ -15,54 +15,48 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
-	"github.com/narugn/narugn/internal/frontend/door"
+	"github.com/narugn/narugn/internal/frontend/sqlapi"
+	"github.com/narugn/narugn/internal/frontend/web"
+	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/postgres/install"
-	"github.com/narugn/narugn/internal/service/calls"
+	"github.com/narugn/narugn/internal/postgres/owner"
 	"github.com/narugn/narugn/internal/service/fleet"
 	"github.com/narugn/narugn/internal/service/membership"
-	"github.com/narugn/narugn/internal/store"
 )
 
 // runningCell is one database and everything that serves it.
 type runningCell struct {
 	process  *Process
-	database *pgx.ConnConfig
 	logger   *slog.Logger
 	node     *grid.Node
-	store    *store.Store
-	calls    *calls.Service
-	door     *door.Door
-	members  *membership.Service
-	logicParts
-	statsParts
-	jobsParts
-	webParts
+	db       *database.DB
+	services sqlapi.Services
+	endpoint *sqlapi.Endpoint
+	page     *web.Cell
 
 	// ctx ends when the cell begins to stop. Its links and its database last until the loops have returned.
-	ctx   context.Context
-	stop  context.CancelCauseFunc
+	ctx  context.Context
+	stop context.CancelCauseFunc
+	// loops run once the cell has started, until their ctx ends.
 	loops []func(context.Context)
 }
 
-// loop has run called once the cell has started. It returns when its ctx ends.
-func (c *runningCell) loop(run func(context.Context)) { c.loops = append(c.loops, run) }
-
 // startCell serves a database. One that was found on a server, and not named by the operator,
 // is let go when it is removed from the grid, and its failure does not stop the process.
-func (p *Process) startCell(ctx context.Context, database *pgx.ConnConfig, found bool) error {
-	c := &runningCell{process: p, database: database, logger: p.config.Logger.With("db", database.Database)}
+func (p *Process) startCell(ctx context.Context, config *pgx.ConnConfig, found bool) error {
+	c := &runningCell{process: p, logger: p.config.Logger.With("db", config.Database)}
 	c.ctx, c.stop = context.WithCancelCause(p.ctx)
 	c.node = grid.NewNode(grid.Options{DeadAfter: p.config.DeadAfter, Logger: c.logger, OnEvicted: c.evicted})
 	var err error
-	c.store, err = store.Open(ctx, store.Config{
-		Conn: database, Pool: p.config.Pool, DeadAfter: p.config.DeadAfter, Logger: c.logger,
+	c.db, err = database.Open(ctx, owner.Config{
+		Conn: config, DeadAfter: p.config.DeadAfter, Logger: c.logger,
 		OnProblem: func(problem string) { c.node.Publish(func(r *wire.Record) { r.Problem = problem }) },
 		OnDropped: func() { c.stop(errClosed) },
-	})
+	}, p.config.Pool)
 	if err != nil {
 		c.stop(err)
 		c.node.Close()
-		return fmt.Errorf("database %q: %w", database.Database, err)
+		return fmt.Errorf("database %q: %w", config.Database, err)
 	}
 	var loops sync.WaitGroup
 	err = c.start(ctx, found, &loops)
@@ -79,57 +73,45 @@ func (p *Process) startCell(ctx context.Context, database *pgx.ConnConfig, found
 	})
 	if err != nil {
 		c.stop(err)
-		return fmt.Errorf("database %q: %w", c.store.Database(), err)
+		return fmt.Errorf("database %q: %w", c.db.Database(), err)
 	}
 	return nil
 }
 
 func (c *runningCell) start(ctx context.Context, found bool, loops *sync.WaitGroup) error {
 	p := c.process
-	if err := c.store.KeepAlive(ctx, func() error { return install.Core(ctx, c.database) }); err != nil {
+	if err := c.db.KeepAlive(ctx, func() error { return install.Core(ctx, c.db.ConnConfig()) }); err != nil {
 		return err
 	}
 	host, _, _ := net.SplitHostPort(p.advertised())
 	c.node.Publish(func(r *wire.Record) {
-		r.Database, r.Address, r.SqlAddress, r.HttpAddress = c.store.Database(), p.advertised(), onHost(p.sqlPort, host), onHost(p.pages, host)
+		r.Database, r.Address, r.SqlAddress, r.HttpAddress = c.db.Database(), p.advertised(), onHost(p.sqlPort, host), onHost(p.pages, host)
 	})
-	c.calls = calls.New(calls.Config{Node: c.node, Store: c.store, Version: Version})
-	c.door = door.New(c.calls)
-	c.members = membership.New(membership.Config{
-		Node: c.node, Store: c.store, Host: p.host, Calls: c.calls, Door: c.door, Logger: c.logger,
-		OnLost: c.stop,
-		OnLeft: func() {
-			if found {
-				// The call that removed the cell may still be on its way back.
-				time.AfterFunc(200*time.Millisecond, func() { c.stop(errClosed) })
-			}
-		},
-	})
-	c.store.Listen(fleet.ReleaseChannel, func(string) { c.released() })
-	if err := errors.Join(c.wireLogic(), c.wireStats(), c.wireJobs(), c.wireWeb()); err != nil {
+	c.db.Listen(fleet.ReleaseChannel, func(string) { c.released() })
+	if err := c.wire(found); err != nil {
 		return err
 	}
 	settled := false
-	c.store.OnConnect(func(ctx context.Context) error {
+	c.db.OnConnect(func(ctx context.Context, conn *pgx.Conn) error {
 		if !settled {
 			return nil
 		}
-		return c.openDoor(ctx, c.store.OwnerConn())
+		return c.openEndpoint(ctx, conn)
 	})
-	if err := c.store.Start(ctx); err != nil {
+	if err := c.db.Start(ctx); err != nil {
 		return err
 	}
-	loops.Go(func() { c.members.Run(c.ctx) })
-	if err := c.members.Settle(ctx); err != nil {
+	loops.Go(func() { c.services.Membership.Run(c.ctx) })
+	if err := c.services.Membership.Settle(ctx); err != nil {
 		return err
 	}
 	p.mu.Lock()
 	p.cells = append(p.cells, c)
 	p.mu.Unlock()
-	// The door opens last, so that the first call finds the neighbours linked.
-	err := c.store.AsOwner(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	// The endpoint opens last, so that the first call finds the neighbours linked.
+	err := c.db.AsOwner(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		settled = true
-		return c.openDoor(ctx, conn)
+		return c.openEndpoint(ctx, conn)
 	})
 	if err != nil {
 		return err
@@ -140,8 +122,8 @@ func (c *runningCell) start(ctx context.Context, found bool, loops *sync.WaitGro
 	return nil
 }
 
-func (c *runningCell) openDoor(ctx context.Context, conn *pgx.Conn) error {
-	return c.door.Open(ctx, conn, cmp.Or(c.process.config.SQLAdvertise, c.process.sqlPort.Addr().String()))
+func (c *runningCell) openEndpoint(ctx context.Context, conn *pgx.Conn) error {
+	return c.endpoint.Open(ctx, conn, cmp.Or(c.process.config.SQLAdvertise, c.process.sqlPort.Addr().String()))
 }
 
 // released lets the database go, once it is out of the grid. Any role can send the notification.
@@ -155,7 +137,7 @@ func (c *runningCell) evicted(why error) {
 	if errors.Is(why, grid.ErrRemoved) {
 		// The crawl that brought the news may still need this cell as a relay.
 		time.Sleep(100 * time.Millisecond)
-		c.members.Removed()
+		c.services.Membership.Removed()
 		return
 	}
 	c.stop(why)
@@ -163,11 +145,11 @@ func (c *runningCell) evicted(why error) {
 
 func (c *runningCell) shutDown() {
 	c.node.Drain()
-	if c.door != nil {
-		c.door.Close()
+	if c.endpoint != nil {
+		c.endpoint.Close()
 	}
 	c.node.Close()
-	c.store.Close()
+	c.db.Close()
 }
 
 func (p *Process) cellStopped(c *runningCell, found bool) {
@@ -182,6 +164,6 @@ func (p *Process) cellStopped(c *runningCell, found bool) {
 	case found || left > 0:
 		c.logger.Error("the cell has stopped", "error", why)
 	default:
-		p.stop(fmt.Errorf("database %q: %w", c.store.Database(), why))
+		p.stop(fmt.Errorf("database %q: %w", c.db.Database(), why))
 	}
 }

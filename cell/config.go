@@ -11,7 +11,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/link"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres/database"
 )
 
 // Version is Narugn's version. A release stamps it in.
@@ -37,9 +37,12 @@ const (
 	DefaultListen     = ":7400"
 	DefaultSQLListen  = ":7432"
 	DefaultHTTPListen = "127.0.0.1:7480"
-	DefaultPool       = store.DefaultPool
+	DefaultPool       = database.DefaultPool
 	DefaultDeadAfter  = grid.DefaultDeadAfter
 )
+
+// MinPool is the least that [Config.Pool] can be.
+const MinPool = database.MinPool
 
 // minDeadAfter is where ordinary scheduling delays begin to look like deaths.
 const minDeadAfter = 500 * time.Millisecond
@@ -95,8 +98,10 @@ func (c Config) withDefaults() (Config, error) {
 		return c, errors.New("there is no database to serve: give --db URL, or --pg URL for a server's adopted databases")
 	case c.SecretFile == "":
 		return c, errors.New("the grid's secret is missing: make one with \"narugn keygen > FILE\" and give --secret-file FILE")
-	case c.Pool < store.MinPool:
-		return c, fmt.Errorf("a pool of %d is too small: give --pool %d or more, since a cell keeps three connections for itself", c.Pool, store.MinPool)
+	case c.Pool < MinPool:
+		return c, fmt.Errorf("a pool of %d is too small: give --pool %d or more, since a cell keeps three connections for itself", c.Pool, MinPool)
+	case c.Slots < 0 || c.Slots > maxSlots:
+		return c, fmt.Errorf("a cell cannot have %d slots: give --slots from 1 to %d", c.Slots, maxSlots)
 	case c.DeadAfter < minDeadAfter:
 		return c, fmt.Errorf("%v is too short to tell a dead cell from a busy one: give --dead-after %v or more", c.DeadAfter, minDeadAfter)
 	}

@@ -1,15 +1,12 @@
 package cell
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
 	"regexp"
-	"runtime"
 	"unicode/utf8"
 
-	"github.com/narugn/narugn/internal/service/jobs"
 	"github.com/narugn/narugn/internal/service/jobs/task"
 )
 
@@ -26,25 +23,6 @@ const (
 )
 
 var taskName = regexp.MustCompile(`^[\pL\pN_.-]+$`) // with a count for +, it compiles to megabytes
-
-type jobsParts struct{ jobs *jobs.Service }
-
-func (c *runningCell) wireJobs() error {
-	config := c.process.config
-	if config.Slots < 0 || config.Slots > maxSlots {
-		return fmt.Errorf("a cell cannot have %d slots: give --slots from 1 to %d", config.Slots, maxSlots)
-	}
-	tasks, err := c.offeredTasks()
-	if err != nil {
-		return err
-	}
-	c.jobs = jobs.New(c.node, c.store, c.door, jobs.Config{
-		Slots: cmp.Or(config.Slots, min(runtime.NumCPU(), config.Pool/2)), Connections: max(config.Pool-keptFromJobs, 1),
-		Tasks: tasks, Observe: c.stats.Segments.Observe, Logger: c.logger,
-	})
-	c.loop(c.jobs.Run)
-	return nil
-}
 
 func (c *runningCell) offeredTasks() (map[string]task.Func, error) {
 	tasks := map[string]task.Func{}

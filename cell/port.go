@@ -11,8 +11,8 @@ import (
 // portLogin finds the cell whose database a person has named.
 func (p *Process) portLogin(database, user string) (listener.Login, error) {
 	for _, c := range p.served() {
-		if c.store.Database() == database {
-			return gridport.Login(c.store, c.calls, user), nil
+		if c.db.Database() == database {
+			return gridport.Login(c.db, c.services.Calls, user), nil
 		}
 	}
 	return listener.Login{}, grid.Faultf(pgerrcode.InvalidCatalogName, "database %q is not a cell of this process", database).

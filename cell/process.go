@@ -19,8 +19,8 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/base/rawnet"
-	"github.com/narugn/narugn/internal/frontend/door"
 	"github.com/narugn/narugn/internal/frontend/listener"
+	"github.com/narugn/narugn/internal/frontend/sqlapi"
 	"github.com/narugn/narugn/internal/link"
 	"github.com/narugn/narugn/internal/postgres/dsn"
 )
@@ -144,12 +144,12 @@ func (p *Process) serveSQL() (err error) {
 }
 
 func (p *Process) resolveLogin(database, user string) (listener.Login, error) {
-	if !door.IsLogin(user) {
+	if !sqlapi.IsLogin(user) {
 		return p.portLogin(database, user)
 	}
 	for _, c := range p.served() {
-		if c.door.Key == database {
-			return c.door.Login(user)
+		if c.endpoint.Key == database {
+			return c.endpoint.Login(user)
 		}
 	}
 	return listener.Login{}, grid.Faultf(grid.CodeRefused, "the process at this address does not serve the cell")

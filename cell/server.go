@@ -121,5 +121,5 @@ func (p *Process) startFound(ctx context.Context, server *pgx.ConnConfig, names 
 }
 
 func (p *Process) serves(database string) bool {
-	return slices.ContainsFunc(p.served(), func(c *runningCell) bool { return c.store.Database() == database })
+	return slices.ContainsFunc(p.served(), func(c *runningCell) bool { return c.db.Database() == database })
 }

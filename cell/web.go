@@ -8,21 +8,9 @@ import (
 	"github.com/narugn/narugn/internal/frontend/web"
 )
 
-type webParts struct{ page *web.Cell }
-
-// wireWeb shows the cell on the pages. It comes after the statistics and the jobs.
-func (c *runningCell) wireWeb() error {
-	c.page = &web.Cell{Node: c.node, Stats: c.stats, Jobs: c.jobs, LogIn: c.checkLogin, Ping: func() error {
-		_, err := c.store.Ping()
-		return err
-	}}
-	c.page.Answer()
-	return nil
-}
-
 // checkLogin accepts whom the grid port would.
 func (c *runningCell) checkLogin(ctx context.Context, role, password string) error {
-	login, err := c.process.portLogin(c.store.Database(), role)
+	login, err := c.process.portLogin(c.db.Database(), role)
 	if err != nil {
 		return err
 	}

@@ -38,15 +38,17 @@ var ErrStopped = Faultf(CodeRolledBack, "the change failed on some cell, so ever
 // ErrPartlyCommitted is what [Node.Atomic] returns after a fault while committing.
 var ErrPartlyCommitted = Faultf(CodePartlyCommitted, "a fault while committing may have left the change on only some cells")
 
-// recheckAfter is how long the steps may take before it is worth a crawl to see that nobody has died since.
-const recheckAfter = 50 * time.Millisecond
-
 // Atomic reserves the cells, runs the steps and commits. In the reports, OK means committed.
 // After any error but [ErrPartlyCommitted], no cell has committed or will.
 func (n *Node) Atomic(ctx context.Context, spec AtomicSpec) ([]Report, error) {
 	t := &Txn{node: n, id: rand.Uint64(), partial: spec.Partial, index: make(map[Coord]int, len(spec.Cells))}
-	for i, at := range slices.SortedFunc(slices.Values(spec.Cells), Coord.Compare) {
-		t.reports, t.index[at] = append(t.reports, Report{At: at, Outcome: OK}), i
+	t.reports = Unasked(slices.SortedFunc(slices.Values(spec.Cells), Coord.Compare), OK)
+	for i, r := range slices.Backward(t.reports) {
+		t.index[r.At] = i
+	}
+	if len(t.index) < len(t.reports) && !t.partial {
+		t.abandon(t.Cells())
+		return t.reports, ErrStopped
 	}
 	done, err := n.lead()
 	if err != nil {
@@ -58,8 +60,8 @@ func (n *Node) Atomic(ctx context.Context, spec AtomicSpec) ([]Report, error) {
 	defer t.keepAlive()()
 
 	if err = t.reserve(ctx, spec.Patience); err == nil {
-		began := time.Now()
-		if err = spec.Steps(ctx, t); err == nil && time.Since(began) > recheckAfter {
+		if err = spec.Steps(ctx, t); err == nil && len(t.index) > 1 {
+			// A cell that has died since it did its work must stop the others while they can still roll back.
 			err = t.run(ctx, Spec{Kind: kindKeep}, func(Event) error { return nil })
 		}
 	}
@@ -267,10 +269,13 @@ func (t *Txn) abandon(cells []Coord) {
 func (t *Txn) finish(err error) {
 	if err != nil && !errors.Is(err, ErrPartlyCommitted) {
 		t.abandon(t.Cells())
+		for i := range t.reports {
+			t.reports[i].Undone()
+		}
 	}
 	var rest []Coord
 	for _, r := range t.reports {
-		if r.Outcome != OK {
+		if r.Outcome != OK && t.reports[t.index[r.At]].Outcome != OK {
 			rest = append(rest, r.At)
 		}
 	}

@@ -18,6 +18,8 @@ type Spec struct {
 	Eager bool
 	// AllOrNone starts no cell if the map already shows that some cannot be reached.
 	AllOrNone bool
+	// Commits says that the work may commit, so [Call.Gather] waits to hear how it ended on each cell, even once it is stopped.
+	Commits bool
 
 	txn uint64
 }

@@ -28,15 +28,23 @@ func (c *Call) Gather(ctx context.Context, dooms func(Outcome) bool, take func(E
 			c.discard(ctx, finishGrace)
 			c.Cancel()
 			c.discard(ctx, stopGrace)
-			return c.Reports(), ctx.Err()
+			return c.stop(), ctx.Err()
 		}
 		if err == nil {
 			err = take(event)
 		}
 		if err != nil {
-			return c.Reports(), err
+			return c.stop(), err
 		}
 	}
+}
+
+// stop cancels the work and returns the outcomes. A cell that does not answer is found dead within DeadAfter.
+func (c *Call) stop() []Report {
+	if c.Cancel(); c.spec.Commits {
+		c.discard(c.node.ctx, 2*c.node.DeadAfter())
+	}
+	return c.Reports()
 }
 
 func (c *Call) discard(ctx context.Context, limit time.Duration) {

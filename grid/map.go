@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -114,6 +116,34 @@ func (m *Map) At(c Coord) *Member {
 	return nil
 }
 
+// Name returns the cell's place and its database, for a message: (2,3) acme.
+func (m *Member) Name() string {
+	switch {
+	case m.Database == "":
+		return m.At.String()
+	case strings.ContainsFunc(m.Database, func(r rune) bool { return r <= ' ' || strings.ContainsRune(`,:"()`, r) }):
+		return m.At.String() + " " + strconv.Quote(m.Database)
+	}
+	return m.At.String() + " " + m.Database
+}
+
+// Name is [Member.Name] for the cell at a place, if there is one.
+func (m *Map) Name(at Coord) string {
+	if member := m.At(at); member != nil {
+		return member.Name()
+	}
+	return at.String()
+}
+
+// Names lists cells for a message.
+func (m *Map) Names(cells []Coord) string {
+	names := make([]string, len(cells))
+	for i, at := range cells {
+		names[i] = m.Name(at)
+	}
+	return strings.Join(names, ", ")
+}
+
 // Places returns every cell's place, in order, which the caller must not change.
 func (m *Map) Places() []Coord { return m.places }
 
@@ -153,7 +183,7 @@ func (m *Map) whyUnreachable(c Coord) string {
 		}
 		back, _ := neighbour.At.Towards(c)
 		if refusal := neighbour.Refusals[uint32(back)]; refusal != "" {
-			return fmt.Sprintf("cell %v cannot link to it: %s", neighbour.At, refusal)
+			return fmt.Sprintf("cell %v cannot link to it: %s", m.Name(neighbour.At), refusal)
 		}
 		why = "its process does not answer its neighbours"
 	}

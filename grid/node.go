@@ -24,7 +24,7 @@ import (
 )
 
 // Protocol is the version of the messages. Cells with different versions refuse to link.
-const Protocol = 1
+const Protocol = 2
 
 // DefaultDeadAfter is the default of [Options.DeadAfter].
 const DefaultDeadAfter = 5 * time.Second

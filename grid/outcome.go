@@ -42,6 +42,13 @@ type Report struct {
 	Fault   *Fault // why, unless the outcome is OK or follows from a failure elsewhere
 }
 
+// Undone is for a call that commits nothing: a cell that it stopped has rolled back, whether or not it has said so yet.
+func (r *Report) Undone() {
+	if r.Outcome == Unknown && r.Fault.GetCode() == CodeCancelled {
+		r.Outcome, r.Fault = RolledBack, nil
+	}
+}
+
 type endedError struct {
 	outcome Outcome
 	cause   error

@@ -3,6 +3,7 @@ package grid
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"time"
 
 	"github.com/narugn/narugn/grid/wire"
@@ -78,6 +79,9 @@ func (t *Task) Emit(ctx context.Context, chunk Chunk) error {
 		if err := errors.Join(ctx.Err(), t.ctx.Err()); err != nil {
 			return err
 		}
+	}
+	if t.done { // work that outlives its answer has nobody to tell
+		return nil
 	}
 	t.pass(&wire.Part{Head: chunk.Head, Data: chunk.Data, Rows: chunk.Rows, Notice: chunk.Notice})
 	if t.branch == nil && t.kept == nil {
@@ -198,7 +202,14 @@ func (n *Node) dismissSpares() {
 	}
 }
 
-func (t *Task) run(kind string, handler Handler, wait time.Duration) error {
+func (t *Task) run(kind string, handler Handler, wait time.Duration) (err error) {
+	defer func() {
+		// One call's fault must not take down every cell of the process.
+		if cause := recover(); cause != nil {
+			t.node.options.Logger.Error("panic in a call", "kind", kind, "panic", cause, "stack", string(debug.Stack()))
+			err = Ended(Unknown, Faultf(CodeInternal, "its process met a bug: %v", cause).WithHint("The process's log says where. Please report it."))
+		}
+	}()
 	if handler == nil {
 		return Faultf(CodeUnsupported, "its process does not know the request %q", kind).WithHint("Upgrade Narugn on that cell.")
 	}

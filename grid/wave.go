@@ -17,6 +17,22 @@ type wave struct {
 	branch  *branch
 }
 
+func errPlaceTaken() *Fault {
+	return Faultf(CodeUnreachable, "two cells claim that place").WithHint("remove_cell removes the one that is not in use.")
+}
+
+// Unasked returns reports with some outcome for cells, in order, that are yet to be asked in several crawls.
+// The second cell to claim a place cannot be reached, and has its outcome already.
+func Unasked(cells []Coord, outcome Outcome) []Report {
+	reports := make([]Report, len(cells))
+	for i, at := range cells {
+		if reports[i] = (Report{At: at, Outcome: outcome}); i > 0 && cells[i-1] == at {
+			reports[i].Outcome, reports[i].Fault = Unreachable, errPlaceTaken()
+		}
+	}
+	return reports
+}
+
 func (c *Call) firstWave(m *Map) {
 	indexes := make([]int, len(m.Members)) // by position in the map: the target's index, plus one
 	missing := false
@@ -28,7 +44,7 @@ func (c *Call) firstWave(m *Map) {
 		case !known || m.Self == nil:
 			c.end(i, Unreachable, Faultf(CodeUnreachable, "it is not on the map"))
 		case indexes[position] != 0:
-			c.end(i, Unreachable, Faultf(CodeUnreachable, "two cells claim that place").WithHint("remove_cell removes the one that is not in use."))
+			c.end(i, Unreachable, errPlaceTaken())
 		case !m.Members[position].Reachable:
 			c.giveUp(i, m)
 		default:

@@ -32,7 +32,7 @@ BEGIN
     END IF;
     RAISE sqlclient_unable_to_establish_sqlconnection USING
         MESSAGE = format('the Narugn process of %s is not running, or this database cannot reach it',
-                         coalesce('cell ' || narugn.here()::text, 'this database')),
+                         coalesce('cell ' || narugn.here()::text || ' ', 'database ') || current_database()),
         DETAIL = coalesce(reason, 'No process has this database open.'),
         HINT = 'Start it with "narugn serve" (or "narugn up"). If it runs, check its --sql-listen and --sql-advertise.';
 END
@@ -46,42 +46,66 @@ CREATE OR REPLACE FUNCTION narugn._connect_user() RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $body$ BEGIN PERFORM narugn._connect('user'); END $body$;
 
--- Hangs up. Given the error that caused it, it raises a truer one when the answer was cut off.
-CREATE OR REPLACE FUNCTION narugn._close_door(door text, code text DEFAULT NULL, message text DEFAULT NULL,
-                                              committing boolean DEFAULT false) RETURNS text
+DROP FUNCTION IF EXISTS narugn._open_door(text), narugn._close_door(text, text, text, boolean);
+
+-- Hangs up. Given the error that caused it, and the fault that the process sent if it sent one, it may raise a truer error.
+CREATE OR REPLACE FUNCTION narugn._close_link(link text, code text DEFAULT NULL, message text DEFAULT NULL,
+                                              fault json DEFAULT NULL, committing boolean DEFAULT false) RETURNS text
 LANGUAGE plpgsql AS $body$
 DECLARE
     broken boolean;
 BEGIN
-    IF door = ANY ({{dblink}}.dblink_get_connections()) THEN
-        -- dblink gives this code to a broken connection. A cell's or a job's own error can have it too.
-        broken := code = '08006' AND message !~ '^(cell|job) ';
-        PERFORM {{dblink}}.dblink_disconnect(door);
+    IF link = ANY ({{dblink}}.dblink_get_connections()) THEN
+        broken := code = '08006'; -- dblink's code for a broken connection
+        PERFORM {{dblink}}.dblink_disconnect(link);
     END IF;
-    IF committing AND (broken OR code = '57014') THEN
+    IF fault IS NOT NULL THEN
+        -- dblink passes on an error's context but not its object, and RAISE can do only the opposite.
+        IF coalesce(fault ->> 'schema', fault ->> 'table', fault ->> 'column', fault ->> 'constraint', fault ->> 'data_type') IS NOT NULL THEN
+            PERFORM narugn._raise_about(fault);
+        END IF;
+    ELSIF committing AND (broken OR code = '57014') THEN
         RAISE statement_completion_unknown USING
             MESSAGE = 'the call was cut off while committing, so the change may be on every cell, some or none',
             DETAIL = 'The outcome on every cell is unknown: ' || message,
-            HINT = 'Check the cells, then run the change on those that lack it, with a target.';
+            HINT = 'last_call() gives each cell''s outcome. Run the change on those that lack it, with a target.';
     ELSIF broken THEN
         RAISE connection_failure USING
-            MESSAGE = format('the Narugn process of cell %s went away during the call', narugn.here()),
+            MESSAGE = format('the Narugn process of cell %s %s went away during the call', narugn.here(), current_database()),
             DETAIL = 'The outcome on every cell is unknown: ' || message,
             HINT = 'Start it again with "narugn serve" (or "narugn up").';
     END IF;
-    RETURN door;
+    RETURN link;
 END
 $body$;
 
-CREATE OR REPLACE FUNCTION narugn._open_door(door text) RETURNS void
+CREATE OR REPLACE FUNCTION narugn._raise_about(fault json) RETURNS void
+LANGUAGE plpgsql AS $body$
+DECLARE
+    f record;
+BEGIN
+    SELECT code, message, concat_ws(chr(10), 'Context: ' || context, detail) AS detail, hint,
+           concat("schema") AS sch, concat("table") AS tab, concat("column") AS col, concat("constraint") AS con, concat(data_type) AS typ
+      INTO f FROM json_to_record(fault) AS given(code text, message text, detail text, hint text, context text,
+                                                 "schema" text, "table" text, "column" text, "constraint" text, data_type text);
+    IF f.hint IS NULL THEN
+        RAISE USING ERRCODE = f.code, MESSAGE = f.message, DETAIL = f.detail,
+            SCHEMA = f.sch, TABLE = f.tab, COLUMN = f.col, CONSTRAINT = f.con, DATATYPE = f.typ;
+    END IF;
+    RAISE USING ERRCODE = f.code, MESSAGE = f.message, DETAIL = f.detail, HINT = f.hint,
+        SCHEMA = f.sch, TABLE = f.tab, COLUMN = f.col, CONSTRAINT = f.con, DATATYPE = f.typ;
+END
+$body$;
+
+CREATE OR REPLACE FUNCTION narugn._open_link(link text) RETURNS void
 LANGUAGE plpgsql AS $body$
 BEGIN
-    IF door = ANY ({{dblink}}.dblink_get_connections()) THEN
-        door := narugn._close_door(door);
+    IF link = ANY ({{dblink}}.dblink_get_connections()) THEN
+        link := narugn._close_link(link);
     END IF;
-    IF door = 'narugn_admin' THEN
+    IF link = 'narugn_admin' THEN
         PERFORM narugn._connect_admin();
-    ELSIF door = 'narugn_user' THEN
+    ELSIF link = 'narugn_user' THEN
         PERFORM narugn._connect_user();
     ELSE
         RAISE insufficient_privilege USING
@@ -96,8 +120,17 @@ CREATE OR REPLACE FUNCTION narugn._forwarded() RETURNS json
 LANGUAGE plpgsql STABLE AS $body$
 BEGIN
     RETURN (SELECT json_strip_nulls(json_object_agg(name, current_setting(name, true)))
-              FROM regexp_split_to_table(current_setting('narugn.forward'), '[\s,]+') AS name
+              FROM regexp_split_to_table(current_setting('narugn.forward'), '[[:space:],]+') AS name
              WHERE name <> '');
+END
+$body$;
+
+-- The timeouts that this session, its role or its database has set, even if only to 0.
+CREATE OR REPLACE FUNCTION narugn._chosen_timeouts() RETURNS text
+LANGUAGE plpgsql STABLE AS $body$
+BEGIN
+    RETURN (SELECT coalesce(string_agg(name, ','), 'none') FROM pg_catalog.pg_settings
+             WHERE name IN ({{timeouts}}) AND source IN ('session', 'client', 'user', 'database user', 'database'));
 END
 $body$;
 
@@ -113,9 +146,9 @@ BEGIN
     ELSIF level = 'WARNING' THEN
         RAISE WARNING USING ERRCODE = code, MESSAGE = message;
     ELSIF detail IS NOT NULL THEN
-        RAISE NOTICE USING MESSAGE = message, DETAIL = detail;
+        RAISE NOTICE USING ERRCODE = code, MESSAGE = message, DETAIL = detail;
     ELSE
-        RAISE NOTICE USING MESSAGE = message;
+        RAISE NOTICE USING ERRCODE = code, MESSAGE = message;
     END IF;
 END
 $body$;
@@ -125,7 +158,7 @@ $body$;
 CREATE OR REPLACE FUNCTION narugn._retype(wanted text[], given text[], objection text, cell text) RETURNS text[]
 LANGUAGE plpgsql AS $body$
 DECLARE
-    parts text[] := regexp_match(objection, 'expected type (.+) in column (?:".*" \(position )?(\d+)\)?\.$');
+    parts text[] := regexp_match(objection, 'expected type (.+) in column (?:".*" [(]position )?([0-9]+)[)]?[.]$');
     fitted text := '_' || parts[2] || ' ' || parts[1];
 BEGIN
     IF parts IS NULL OR wanted[parts[2]::int] = fitted

@@ -45,11 +45,23 @@ CREATE OR REPLACE FUNCTION narugn.exec(sql text, target text DEFAULT NULL, param
                                        atomic boolean DEFAULT true, parallel int DEFAULT NULL)
 RETURNS TABLE (c narugn.cds, rows bigint)
 LANGUAGE plpgsql AS $body${{template "rows" ask "exec"
-    `json_build_object('sql', sql, 'target', target, 'params', params, 'atomic', exec.atomic, 'parallel', exec.parallel,
-        'read_only', current_setting('transaction_read_only')::boolean, 'pid', pg_backend_pid(),
-        'progress', current_setting('narugn.progress', true))`
+    "json_build_object('sql', sql, 'target', target, 'params', params, 'atomic', exec.atomic, 'parallel', exec.parallel)"
     "c narugn.cds, n bigint"}}$body$;
 COMMENT ON FUNCTION narugn.exec(text, text, text[], boolean, int) IS 'Runs writes or DDL on every cell, everywhere or nowhere';
+
+-- Runs on a cell after CREATE INDEX, whose IF NOT EXISTS is content with an index that a failed build has left.
+CREATE OR REPLACE PROCEDURE narugn._require_valid_index(index_name text, table_name text)
+LANGUAGE plpgsql AS $body$
+DECLARE
+    invalid regclass := (SELECT indexrelid FROM pg_catalog.pg_index JOIN pg_catalog.pg_class ON oid = indexrelid
+                          WHERE NOT indisvalid AND relkind = 'i' AND indrelid = to_regclass(table_name) AND relname = (parse_ident(index_name))[1]::name);
+BEGIN
+    IF invalid IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = format('index %s exists, but is invalid', invalid),
+            HINT = format('Unless it is still being built, a failed build has left it. Mend it with REINDEX INDEX CONCURRENTLY %s, or drop it.', invalid);
+    END IF;
+END
+$body$;
 
 CREATE OR REPLACE FUNCTION narugn.last_call()
 RETURNS TABLE (c narugn.cds, outcome text, rows bigint, took interval, "sqlstate" text, message text)

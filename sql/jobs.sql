@@ -85,6 +85,7 @@ DECLARE
     job narugn.job;
     forwards constant boolean := current_setting('narugn.forward', true) <> '';
 BEGIN
+    target := coalesce(target, nullif(current_setting('narugn.target', true), ''));
     PERFORM narugn._job_require(pg_has_role('narugn_user', 'USAGE'),
         format('role %I may not use Narugn', current_user), format('An admin can allow it with GRANT narugn_user TO %I.', current_user), '42501');
     SELECT kind, task, lo, hi, segment_size, payload, target, min_cells, max_cells, attempts, timeout, pause
@@ -93,7 +94,7 @@ BEGIN
     PERFORM narugn._job_require(kind <> 'each' OR NOT EXISTS (SELECT FROM narugn._job_functions WHERE name = task AND NOT returns_set),
         format('task_%s always returns one row, so job_each would never end', task),
         'Declare it RETURNS SETOF text, and return no rows when the cell has nothing left to do.', '42809');
-    job.settings := jsonb_build_object('TimeZone', current_setting('TimeZone'));
+    job.settings := {{jobSettings}};
     IF forwards THEN
         job.settings := job.settings || coalesce(narugn._forwarded()::jsonb, '{}');
     END IF;

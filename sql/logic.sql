@@ -98,21 +98,21 @@ CREATE OR REPLACE VIEW narugn._logic_changed_during_dump AS SELECT;
 CREATE OR REPLACE FUNCTION narugn.logic_plan(script text)
 RETURNS TABLE (change text, kind text, name text, cells narugn.cds[])
 LANGUAGE plpgsql AS $body${{template "rows" ask "logic_plan"
-    "json_build_object('script', script, 'read_only', current_setting('transaction_read_only')::boolean)"
+    "json_build_object('script', script)"
     "what text, of_kind text, named text, on_cells narugn.cds[]"}}$body$;
 COMMENT ON FUNCTION narugn.logic_plan(text) IS 'Tries a script on every cell, rolls it back, and says what it would change';
 
 CREATE OR REPLACE FUNCTION narugn.logic_deploy(script text)
 RETURNS TABLE (change text, kind text, name text, cells narugn.cds[])
 LANGUAGE plpgsql AS $body${{template "rows" ask "logic_deploy"
-    "json_build_object('script', script, 'read_only', current_setting('transaction_read_only')::boolean)"
+    "json_build_object('script', script)"
     "what text, of_kind text, named text, on_cells narugn.cds[]"}}$body$;
 COMMENT ON FUNCTION narugn.logic_deploy(text) IS 'Loads a script on every cell, unless they have it already, and says what changed';
 
 CREATE OR REPLACE FUNCTION narugn.logic_rollback(version bigint DEFAULT NULL)
 RETURNS TABLE (change text, kind text, name text, cells narugn.cds[])
 LANGUAGE plpgsql AS $body${{template "rows" ask "logic_rollback"
-    "json_build_object('version', version, 'read_only', current_setting('transaction_read_only')::boolean)"
+    "json_build_object('version', version)"
     "what text, of_kind text, named text, on_cells narugn.cds[]"}}$body$;
 COMMENT ON FUNCTION narugn.logic_rollback(bigint) IS 'Loads the script of an earlier version, by default the previous one, as a new version';
 

@@ -1,9 +1,9 @@
-// Package sqlapi holds the SQL API: the functions and views of schema narugn, one file a topic.
+// Package sql holds the SQL API: the functions and views of schema narugn, one file a topic.
 //
 // The files are text/template sources, run in the order of their names after base.sql.
 // They are run again at each upgrade, so every statement in them can be repeated.
-// door.tmpl holds the function bodies that talk to the cell's process.
-package sqlapi
+// request.tmpl holds the function bodies that talk to the cell's process.
+package sql
 
 import (
 	"embed"
@@ -14,9 +14,11 @@ import (
 	"text/template"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/narugn/narugn/internal/caller"
 )
 
-//go:embed *.sql door.tmpl
+//go:embed *.sql request.tmpl
 var sources embed.FS
 
 const (
@@ -31,7 +33,11 @@ func Script(dblinkSchema string) (string, error) {
 	}
 	templates, err := template.New("").Funcs(template.FuncMap{
 		"dblink": func() string { return pgx.Identifier{dblinkSchema}.Sanitize() },
-		"ask":    func(op, args, columns string) request { return request{Op: op, Args: args, Columns: columns} },
+		// The values of the settings that make a caller, and those that a job keeps, by name.
+		"callerSettings": func() string { return "ARRAY[" + each(caller.Names, "current_setting('%[1]s', true)") + "]" },
+		"jobSettings":    func() string { return "jsonb_build_object(" + each(caller.Meaning, "'%[1]s', current_setting('%[1]s')") + ")" },
+		"timeouts":       func() string { return each(caller.Timeouts, "'%s'") },
+		"ask":    func(op, args, columns string) request { return request{Op: "'" + op + "'", Args: args, Columns: columns} },
 	}).ParseFS(sources, "*")
 	if err != nil {
 		return "", fmt.Errorf("read the SQL API: %w", err)
@@ -51,9 +57,17 @@ func Script(dblinkSchema string) (string, error) {
 	return script.String(), nil
 }
 
+func each(names []string, format string) string {
+	items := make([]string, len(names))
+	for i, name := range names {
+		items[i] = fmt.Sprintf(format, name)
+	}
+	return strings.Join(items, ", ")
+}
+
 // request is what a function asks of the cell's process.
 type request struct {
-	Op      string // the name that the process serves it under
+	Op      string // an SQL expression for the name that the process serves it under
 	Args    string // an SQL expression of type json
 	Columns string // the column definition list of the answer's rows
 }

@@ -25,14 +25,20 @@ const (
 
 // An error or a notice, in PostgreSQL's terms.
 type Fault struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Code          string                 `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"` // SQLSTATE
-	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	Detail        string                 `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
-	Hint          string                 `protobuf:"bytes,4,opt,name=hint,proto3" json:"hint,omitempty"`
-	Context       string                 `protobuf:"bytes,5,opt,name=context,proto3" json:"context,omitempty"`
-	Severity      string                 `protobuf:"bytes,6,opt,name=severity,proto3" json:"severity,omitempty"`  // set on notices
-	Position      int32                  `protobuf:"varint,7,opt,name=position,proto3" json:"position,omitempty"` // in the statement, in characters from 1
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Code     string                 `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"` // SQLSTATE
+	Message  string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Detail   string                 `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	Hint     string                 `protobuf:"bytes,4,opt,name=hint,proto3" json:"hint,omitempty"`
+	Context  string                 `protobuf:"bytes,5,opt,name=context,proto3" json:"context,omitempty"`
+	Severity string                 `protobuf:"bytes,6,opt,name=severity,proto3" json:"severity,omitempty"`  // set on notices
+	Position int32                  `protobuf:"varint,7,opt,name=position,proto3" json:"position,omitempty"` // in the statement, in characters from 1
+	// The object that it is about, as far as PostgreSQL says.
+	Schema        string `protobuf:"bytes,8,opt,name=schema,proto3" json:"schema,omitempty"`
+	Table         string `protobuf:"bytes,9,opt,name=table,proto3" json:"table,omitempty"`
+	Column        string `protobuf:"bytes,10,opt,name=column,proto3" json:"column,omitempty"`
+	Constraint    string `protobuf:"bytes,11,opt,name=constraint,proto3" json:"constraint,omitempty"`
+	DataType      string `protobuf:"bytes,12,opt,name=data_type,json=dataType,proto3" json:"data_type,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -114,6 +120,41 @@ func (x *Fault) GetPosition() int32 {
 		return x.Position
 	}
 	return 0
+}
+
+func (x *Fault) GetSchema() string {
+	if x != nil {
+		return x.Schema
+	}
+	return ""
+}
+
+func (x *Fault) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *Fault) GetColumn() string {
+	if x != nil {
+		return x.Column
+	}
+	return ""
+}
+
+func (x *Fault) GetConstraint() string {
+	if x != nil {
+		return x.Constraint
+	}
+	return ""
+}
+
+func (x *Fault) GetDataType() string {
+	if x != nil {
+		return x.DataType
+	}
+	return ""
 }
 
 // One PostgreSQL server. Each of its cells carries a copy; the highest version wins.
@@ -1027,7 +1068,7 @@ var File_wire_proto protoreflect.FileDescriptor
 const file_wire_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"wire.proto\x12\vnarugn.grid\"\xb3\x01\n" +
+	"wire.proto\x12\vnarugn.grid\"\xb6\x02\n" +
 	"\x05Fault\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x16\n" +
@@ -1035,7 +1076,15 @@ const file_wire_proto_rawDesc = "" +
 	"\x04hint\x18\x04 \x01(\tR\x04hint\x12\x18\n" +
 	"\acontext\x18\x05 \x01(\tR\acontext\x12\x1a\n" +
 	"\bseverity\x18\x06 \x01(\tR\bseverity\x12\x1a\n" +
-	"\bposition\x18\a \x01(\x05R\bposition\"\xbc\x01\n" +
+	"\bposition\x18\a \x01(\x05R\bposition\x12\x16\n" +
+	"\x06schema\x18\b \x01(\tR\x06schema\x12\x14\n" +
+	"\x05table\x18\t \x01(\tR\x05table\x12\x16\n" +
+	"\x06column\x18\n" +
+	" \x01(\tR\x06column\x12\x1e\n" +
+	"\n" +
+	"constraint\x18\v \x01(\tR\n" +
+	"constraint\x12\x1b\n" +
+	"\tdata_type\x18\f \x01(\tR\bdataType\"\xbc\x01\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +

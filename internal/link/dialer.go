@@ -12,6 +12,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 // Peers is what a cell knows about others beyond its map.
@@ -130,12 +131,12 @@ func (d *Dialer) look(direction grid.Direction) sight {
 func (d *Dialer) keep(ctx context.Context, direction grid.Direction) {
 	var last sight
 	var complaint string
-	pause, retry := firstRetry, time.NewTimer(0)
+	failures, retry := 0, time.NewTimer(0)
 	for {
 		changed := d.node.Changed()
 		now := d.look(direction)
 		if now != last {
-			last, pause = now, firstRetry
+			last, failures = now, 0
 			retry.Reset(0)
 		}
 		var tried chan<- struct{}
@@ -152,7 +153,9 @@ func (d *Dialer) keep(ctx context.Context, direction grid.Direction) {
 		}
 		if !now.linked && (now.neighbour != "" || now.mayHold) {
 			refusal := refusalIn(d.connect(ctx, now))
-			if pause = min(2*pause, knownRetry); now.neighbour == "" {
+			failures++
+			pause := (backoff.Policy{First: 2 * firstRetry, Longest: knownRetry}).After(failures)
+			if now.neighbour == "" {
 				pause = emptyRetry
 			}
 			retry.Reset(pause)

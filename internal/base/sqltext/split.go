@@ -5,7 +5,10 @@
 // disagreement with the server can hide a second statement inside the first.
 package sqltext
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Statement is one statement of a source text.
 type Statement struct {
@@ -17,9 +20,18 @@ type Statement struct {
 // Split returns the statements of src, leaving out empty ones. It skips the \restrict and
 // \unrestrict lines that pg_dump writes. Any other psql command, and an unterminated quote
 // or comment, is an *Error.
-func Split(src string) ([]Statement, error) {
+func Split(src string) ([]Statement, error) { return SplitWith(src, Options{}) }
+
+// Options are the settings that change how SQL is read.
+type Options struct {
+	// Backslashes escape in every string, as with standard_conforming_strings off.
+	Backslashes bool
+}
+
+// SplitWith is [Split] under other settings than PostgreSQL's defaults.
+func SplitWith(src string, options Options) ([]Statement, error) {
 	split := splitter{src: src, line: 1}
-	scanner := NewScanner(src)
+	scanner := &Scanner{src: src, options: options}
 	for token, ok := scanner.Next(); ok; token, ok = scanner.Next() {
 		if err := split.take(token); err != nil {
 			return nil, err
@@ -110,6 +122,17 @@ func (s Statement) Head(n int) []Token {
 		}
 	}
 	return head
+}
+
+// Has reports whether any of some keywords is in the statement.
+func (s Statement) Has(keywords ...string) bool {
+	scanner := NewScanner(s.Text)
+	for token, ok := scanner.Next(); ok; token, ok = scanner.Next() {
+		if slices.ContainsFunc(keywords, token.Is) {
+			return true
+		}
+	}
+	return false
 }
 
 // Keyword returns the statement's first word in upper case, or "" if it begins otherwise.

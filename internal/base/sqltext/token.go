@@ -45,9 +45,10 @@ func errorAt(src string, offset int, format string, args ...any) *Error {
 
 // Scanner reads tokens as PostgreSQL does with standard_conforming_strings on.
 type Scanner struct {
-	src string
-	pos int
-	err error
+	src     string
+	options Options
+	pos     int
+	err     error
 }
 
 // NewScanner returns a Scanner at the start of src.
@@ -64,6 +65,9 @@ func (s *Scanner) Next() (Token, bool) {
 		return Token{}, false
 	}
 	kind, size := measure(rest)
+	if s.options.Backslashes && rest[0] == '\'' {
+		size = escapeStringSize(rest, 1)
+	}
 	if size == unterminated {
 		s.err = errorAt(s.src, start, "unterminated %s", describe(kind))
 		return Token{}, false
@@ -101,7 +105,7 @@ func measure(text string) (Kind, int) {
 	case first == '\'':
 		return Literal, quotedSize(text)
 	case strings.HasPrefix(text, "E'"), strings.HasPrefix(text, "e'"):
-		return Literal, escapeStringSize(text)
+		return Literal, escapeStringSize(text, 2)
 	case first == '$':
 		return measureDollar(text)
 	case startsWord(first):
@@ -159,8 +163,8 @@ func quotedSize(text string) int {
 	return unterminated
 }
 
-func escapeStringSize(text string) int {
-	for i := 2; i < len(text); i++ {
+func escapeStringSize(text string, start int) int {
+	for i := start; i < len(text); i++ {
 		switch text[i] {
 		case '\\':
 			i++

@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/narugn/narugn/internal/base/sqltext"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres"
 )
 
 // maxBareNames is how many names are looked past before a query is taken to be the grid's.
@@ -28,7 +28,7 @@ const (
 // needsUserSchemas reports whether a statement, refused with only pg_catalog in sight, lacks more than
 // names that read nothing: types, collations, and values such as 'orders'::regclass. A parse stops at
 // its first fault, so each such name is put out of the way in turn, to see what lies behind it.
-func needsUserSchemas(ctx context.Context, conn *pgx.Conn, statement store.Statement, refusal *pgconn.PgError) (bool, error) {
+func needsUserSchemas(ctx context.Context, conn *pgx.Conn, statement postgres.Statement, refusal *pgconn.PgError) (bool, error) {
 	for range maxBareNames {
 		if !onlyNames(refusal) {
 			break
@@ -86,7 +86,7 @@ func withoutBareName(ctx context.Context, conn *pgx.Conn, sql string, offset int
 	return before + " " + schema + "." + token.Text + after, err
 }
 
-func parseWithCatalogsOnly(ctx context.Context, conn *pgx.Conn, statement store.Statement) error {
+func parseWithCatalogsOnly(ctx context.Context, conn *pgx.Conn, statement postgres.Statement) error {
 	pipeline := conn.PgConn().StartPipeline(ctx)
 	pipeline.SendQueryParams(prepareToParseSQL, nil, nil, nil, nil)
 	pipeline.SendQueryParams(hideUserSchemasSQL, nil, nil, nil, nil)

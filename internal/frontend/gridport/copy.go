@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/narugn/narugn/internal/base/sqltext"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres/database"
 )
 
 // copyOut is COPY TO STDOUT. The cells return ordinary rows, which the port
@@ -84,11 +84,12 @@ func (c copyOut) format(ctx context.Context, s *session, columns []pgproto3.Fiel
 	}
 	var empty bytes.Buffer
 	var given map[string][]string
-	err := s.borrow(ctx, func(conn *store.Conn) error {
-		if err := conn.Apply(ctx, s.tx.scope.now.changed()); err != nil {
+	settings := s.tx.scope.now.changed()
+	err := s.borrow(ctx, settings, func(conn database.Conn) error {
+		if err := conn.Apply(ctx, settings); err != nil {
 			return err
 		}
-		pg := conn.Pgx().PgConn()
+		pg := conn.Driver().PgConn()
 		_, err := pg.CopyTo(ctx, &empty, "COPY (SELECT "+strings.Join(list, ", ")+" LIMIT 0) TO STDOUT "+c.optionsSQL)
 		if err == nil {
 			given, err = c.options.values(ctx, pg)

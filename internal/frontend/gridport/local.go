@@ -6,7 +6,9 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/postgres/database"
 )
 
 // localBatchBytes is how many bytes of a local query's rows are gathered before they are handed over.
@@ -15,13 +17,13 @@ const localBatchBytes = 32 << 10
 // localRunner runs a query on this cell, as the session's role, in a transaction that is rolled back.
 type localRunner struct {
 	session         *session
-	settings        store.Settings
+	settings        caller.Settings
 	changesSettings bool
 }
 
 // borrow lends work a connection of the session's role.
-func (s *session) borrow(ctx context.Context, work func(*store.Conn) error) error {
-	conn, err := s.store.AcquireAs(ctx, s.person)
+func (s *session) borrow(ctx context.Context, settings caller.Settings, work func(database.Conn) error) error {
+	conn, err := s.db.AcquireAs(ctx, s.person, settings)
 	if err != nil {
 		return err
 	}
@@ -29,26 +31,26 @@ func (s *session) borrow(ctx context.Context, work func(*store.Conn) error) erro
 	return work(conn)
 }
 
-func (r localRunner) describe(ctx context.Context, statement store.Statement) (*description, error) {
-	var shape *store.Shape
-	err := r.session.borrow(ctx, func(conn *store.Conn) (err error) {
-		shape, err = conn.Describe(ctx, r.settings, statement)
+func (r localRunner) describe(ctx context.Context, statement postgres.Statement) (*description, error) {
+	var last postgres.Last
+	err := r.session.borrow(ctx, r.settings, func(conn database.Conn) error {
+		_, err := conn.Run(ctx, postgres.Work{Mode: postgres.Describe, Settings: r.settings, Statements: []postgres.Statement{statement}}, &last)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &description{params: shape.Params, columns: localColumns(shape)}, nil
+	return &description{params: last.Described.Params, columns: last.Described.Fields}, nil
 }
 
-func (r localRunner) run(ctx context.Context, statement store.Statement, out *output) error {
+func (r localRunner) run(ctx context.Context, statement postgres.Statement, out *output) error {
 	sink := &localSink{output: out}
 	var err error
 	if r.changesSettings {
 		err = r.session.changeSettings(ctx, statement, sink)
 	} else {
-		err = r.session.borrow(ctx, func(conn *store.Conn) error {
-			_, err := conn.Run(ctx, store.Work{Mode: store.ReadOnly, Settings: r.settings, Statements: []store.Statement{statement}}, sink)
+		err = r.session.borrow(ctx, r.settings, func(conn database.Conn) error {
+			_, err := conn.Run(ctx, postgres.Work{Mode: postgres.ReadOnly, Settings: r.settings, Statements: []postgres.Statement{statement}}, sink)
 			return err
 		})
 	}
@@ -64,21 +66,14 @@ func (r localRunner) run(ctx context.Context, statement store.Statement, out *ou
 	return err
 }
 
-func localColumns(shape *store.Shape) []pgproto3.FieldDescription {
-	if !shape.ReturnsRows {
-		return nil
-	}
-	return append([]pgproto3.FieldDescription{}, shape.Fields...)
-}
-
 // localSink gathers a local query's rows into batches.
 type localSink struct {
 	*output
-	shape *store.Shape
+	shape *postgres.Shape
 	rows  []byte
 }
 
-func (s *localSink) Shape(shape *store.Shape) error {
+func (s *localSink) Shape(shape *postgres.Shape) error {
 	s.shape = shape
 	return nil
 }
@@ -92,7 +87,7 @@ func (s *localSink) Row(values [][]byte) (err error) {
 
 func (s *localSink) flush() error {
 	if !s.shaped {
-		if err := s.columns(localColumns(s.shape)); err != nil {
+		if err := s.columns(s.shape.Fields); err != nil {
 			return err
 		}
 	}
@@ -103,13 +98,13 @@ func (s *localSink) flush() error {
 
 // sinks gives each of several statements a sink of its own.
 type sinks struct {
-	store.Sink
-	rest []store.Sink
+	postgres.Sink
+	rest []postgres.Sink
 }
 
-func inTurn(each ...store.Sink) *sinks { return &sinks{Sink: quiet{}, rest: each} }
+func inTurn(each ...postgres.Sink) *sinks { return &sinks{Sink: quiet{}, rest: each} }
 
-func (s *sinks) Shape(shape *store.Shape) error {
+func (s *sinks) Shape(shape *postgres.Shape) error {
 	s.Sink, s.rest = s.rest[0], s.rest[1:]
 	return s.Sink.Shape(shape)
 }
@@ -117,6 +112,6 @@ func (s *sinks) Shape(shape *store.Shape) error {
 // quiet is the sink of a statement whose result does not matter.
 type quiet struct{}
 
-func (quiet) Shape(*store.Shape) error { return nil }
-func (quiet) Row([][]byte) error       { return nil }
-func (quiet) Notice(*grid.Fault) error { return nil }
+func (quiet) Shape(*postgres.Shape) error { return nil }
+func (quiet) Row([][]byte) error          { return nil }
+func (quiet) Notice(*grid.Fault) error    { return nil }

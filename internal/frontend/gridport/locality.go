@@ -13,7 +13,8 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/narugn/narugn/internal/base/sqltext"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/postgres"
 )
 
 //go:embed locality.sql
@@ -89,7 +90,7 @@ func (c callSites) has(name string) bool { return slices.Contains(c.names, name)
 // isLocal reports whether a query uses nothing but the catalogs, and so is for
 // this cell alone. In doubt it is the grid's: that at worst adds the column c,
 // while the opposite mistake would pass one cell's answer off as the whole.
-func (s *session) isLocal(ctx context.Context, login store.Login, now settings, statement store.Statement) (bool, error) {
+func (s *session) isLocal(ctx context.Context, who caller.Session, statement postgres.Statement) (bool, error) {
 	key := maphash.String(querySeed, statement.SQL)
 	if s.gridQueries[key] {
 		return false, nil
@@ -98,15 +99,15 @@ func (s *session) isLocal(ctx context.Context, login store.Login, now settings, 
 	if sites.opaque || slices.ContainsFunc(tableReaders, sites.has) {
 		return false, nil
 	}
-	conn, err := s.store.AcquireFor(ctx, login, "locality")
+	conn, settings, err := s.db.Acquire(ctx, who, "narugn", "locality")
 	if err != nil {
 		return false, err
 	}
 	defer conn.Release()
-	if err := conn.Apply(ctx, now.travelling()); err != nil {
+	if err := conn.Apply(ctx, settings); err != nil {
 		return false, err
 	}
-	uses, err := usesUserObjects(ctx, conn.Pgx(), statement, sites)
+	uses, err := usesUserObjects(ctx, conn.Driver(), statement, sites)
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code != pgerrcode.SyntaxError {
 		return false, nil // What it names may exist on other cells.
 	}
@@ -122,16 +123,12 @@ func (s *session) isLocal(ctx context.Context, login store.Login, now settings, 
 // usesUserObjects has PostgreSQL parse a statement, without running it, and
 // looks at what that touched. Then it has it parse again with only pg_catalog
 // in sight, which finds operators and functions that are not written as calls.
-func usesUserObjects(ctx context.Context, conn *pgx.Conn, statement store.Statement, sites callSites) (bool, error) {
-	check, err := conn.Prepare(ctx, "narugn_locality", usesUserObjectsSQL)
-	if err != nil {
-		return false, err
-	}
+func usesUserObjects(ctx context.Context, conn *pgx.Conn, statement postgres.Statement, sites callSites) (bool, error) {
 	pipeline := conn.PgConn().StartPipeline(ctx)
 	defer pipeline.Close()
 	pipeline.SendQueryParams(prepareToParseSQL, nil, nil, nil, nil)
 	pipeline.SendPrepare("", statement.SQL, statement.ParamOIDs)
-	pipeline.SendQueryPrepared(check.Name, [][]byte{textArray(sites.schemas), textArray(sites.names), textArray(sites.types), []byte(statement.SQL)}, nil, nil)
+	pipeline.SendQueryParams(usesUserObjectsSQL, [][]byte{textArray(sites.schemas), textArray(sites.names), textArray(sites.types), []byte(statement.SQL)}, nil, nil, nil)
 	pipeline.SendQueryParams(hideUserSchemasSQL, nil, nil, nil, nil)
 	pipeline.SendPrepare("", statement.SQL, statement.ParamOIDs)
 	if err := pipeline.Sync(); err != nil {
@@ -149,7 +146,7 @@ func usesUserObjects(ctx context.Context, conn *pgx.Conn, statement store.Statem
 			return false, err
 		}
 	}
-	_, err = pipeline.GetResults()
+	_, err := pipeline.GetResults()
 	refusal, refused := errors.AsType[*pgconn.PgError](err)
 	if uses && refused {
 		return true, nil

@@ -17,14 +17,15 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/frontend/listener"
+	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/service/calls"
-	"github.com/narugn/narugn/internal/store"
 )
 
 // Login returns how one connection logs in, as a role, to the cell that has this database and makes these calls.
-func Login(database *store.Store, service *calls.Service, role string) listener.Login {
-	s := &session{store: database, calls: service, person: store.Person{Role: role}, gridQueries: map[uint64]bool{}}
+func Login(db *database.DB, service *calls.Service, role string) listener.Login {
+	s := &session{db: db, calls: service, person: database.Person{Role: role}, gridQueries: map[uint64]bool{}}
 	return listener.Login{Check: s.check, Serve: s.serve}
 }
 
@@ -33,8 +34,8 @@ func (s *session) check(ctx context.Context, password string) error {
 		return listener.WrongPassword(s.person.Role)
 	}
 	s.person.Password = password
-	switch err := s.store.LogIn(ctx, s.person); {
-	case errors.Is(err, store.ErrPasswordUnchecked):
+	switch err := s.db.LogIn(ctx, s.person); {
+	case errors.Is(err, database.ErrPasswordUnchecked):
 		return grid.Faultf(pgerrcode.InvalidAuthorizationSpecification, "the cell's database does not check the password of user %q", s.person.Role).
 			WithHint("In pg_hba.conf, require scram-sha-256 of this role when it connects from the cell's process.")
 	case err != nil:
@@ -44,23 +45,23 @@ func (s *session) check(ctx context.Context, password string) error {
 	return err
 }
 
-// rights returns the login that the role's work has on the cells. It asks each
+// rights returns those that the role's work has on the cells. It asks each
 // time, so that a GRANT or a REVOKE reaches sessions that are open.
-func (s *session) rights(ctx context.Context) (store.Login, error) {
+func (s *session) rights(ctx context.Context) (caller.Rights, error) {
 	var admin, user bool
-	err := s.store.Use(ctx, func(conn *pgx.Conn) error {
+	err := s.db.Use(ctx, func(conn *pgx.Conn) error {
 		return conn.QueryRow(ctx, `SELECT pg_has_role(oid, 'narugn_admin', 'USAGE'), pg_has_role(oid, 'narugn_user', 'USAGE')
 			FROM pg_roles WHERE rolname = $1::text::name`, s.person.Role).Scan(&admin, &user)
 	})
 	switch {
 	case err != nil && !errors.Is(err, pgx.ErrNoRows):
-		return "", err
+		return caller.User, err
 	case admin:
-		return store.Admin, nil
+		return caller.Admin, nil
 	case user:
-		return store.User, nil
+		return caller.User, nil
 	default:
-		return "", grid.Faultf(grid.CodeForbidden, "permission denied for the grid port").
+		return caller.User, grid.Faultf(grid.CodeForbidden, "permission denied for the grid port").
 			WithHint("An administrator can allow it with GRANT narugn_user TO %s.", pgx.Identifier{s.person.Role}.Sanitize())
 	}
 }

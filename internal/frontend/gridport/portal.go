@@ -82,7 +82,7 @@ func (p *portal) start(ctx context.Context, s *session, q query) error {
 	p.started = true
 	p.ctx, p.stop = context.WithCancelCause(s.ctx)
 	defer p.follow(ctx)()
-	p.unread = &unreadWatch{pool: s.store.PoolUse, cancel: p.stop}
+	p.unread = &unreadWatch{poolUse: s.db.PoolUse, cancel: p.stop}
 	p.running = newCoroutine(p.ctx, func(yield func(handover) bool) error {
 		return q.produce(p.ctx, s, p, &output{session: s, portal: p, yield: yield})
 	})

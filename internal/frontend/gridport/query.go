@@ -7,8 +7,8 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/narugn/narugn/internal/service/calls"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/rpc"
 )
 
 // query is a statement that PostgreSQL runs, on this cell or on the grid.
@@ -19,25 +19,29 @@ type query struct {
 
 // runner is where a query runs.
 type runner interface {
-	describe(ctx context.Context, statement store.Statement) (*description, error)
+	describe(ctx context.Context, statement postgres.Statement) (*description, error)
 	// run hands the columns and then the rows to out.
-	run(ctx context.Context, statement store.Statement, out *output) error
+	run(ctx context.Context, statement postgres.Statement, out *output) error
 }
 
 // runner checks the session's rights, and decides where the query runs.
 func (q query) runner(ctx context.Context, s *session, now settings, declared []uint32) (runner, error) {
-	login, err := s.rights(ctx)
+	rights, err := s.rights(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c, err := now.caller(rights)
 	if err != nil {
 		return nil, err
 	}
 	local := q.keyword == "SHOW"
 	if !local && q.keyword != "DO" && q.keyword != "CALL" {
-		if local, err = s.isLocal(ctx, login, now, store.Statement{SQL: q.sql, ParamOIDs: declared}); err != nil {
+		if local, err = s.isLocal(ctx, c.Session, postgres.Statement{SQL: q.sql, ParamOIDs: declared}); err != nil {
 			return nil, err
 		}
 	}
 	if !local {
-		return newGridRunner(s, now, login)
+		return gridRunner{s.calls, c}, nil
 	}
 	sites := findCalls(q.sql)
 	if sites.has("pg_notify") {
@@ -55,7 +59,7 @@ func (q query) describe(ctx context.Context, s *session, declared []uint32) (*de
 	if err != nil {
 		return nil, err
 	}
-	return where.describe(ctx, store.Statement{SQL: q.sql, ParamOIDs: declared})
+	return where.describe(ctx, postgres.Statement{SQL: q.sql, ParamOIDs: declared})
 }
 
 // produce runs the query with a portal's arguments.
@@ -65,7 +69,7 @@ func (q query) produce(ctx context.Context, s *session, p *portal, out *output) 
 	if err != nil {
 		return err
 	}
-	statement := store.Statement{SQL: q.sql, Params: p.params, ParamOIDs: prepared.declared, ParamFormats: p.paramFormats, ResultFormats: p.resultFormats}
+	statement := postgres.Statement{SQL: q.sql, Params: p.params, ParamOIDs: prepared.declared, ParamFormats: p.paramFormats, ResultFormats: p.resultFormats}
 	if onGrid, ok := where.(gridRunner); ok {
 		// Which columns can come in binary, and which is c, has to be known beforehand.
 		if prepared.described == nil && p.resultFormats.anyBinary() {
@@ -95,7 +99,7 @@ func (d *description) shownParams(declared []uint32) []uint32 {
 		switch {
 		case i < len(declared) && declared[i] != 0 && declared[i] != pgtype.UnknownOID:
 			shown[i] = declared[i]
-		case calls.BuiltIn(oid):
+		case rpc.BuiltIn(oid):
 			shown[i] = oid
 		default:
 			shown[i] = pgtype.UnknownOID

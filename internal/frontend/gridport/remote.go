@@ -8,9 +8,10 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/internal/service/calls"
-	"github.com/narugn/narugn/internal/service/calls/callpb"
-	"github.com/narugn/narugn/internal/store"
 )
 
 // cellColumn comes first in every row from the grid. It is text, since the type cds has another OID on each cell.
@@ -19,24 +20,13 @@ var cellColumn = pgproto3.FieldDescription{Name: []byte("c"), DataTypeOID: pgtyp
 // gridRunner runs a query on the cells of the session's target.
 type gridRunner struct {
 	calls  *calls.Service
-	caller calls.Caller
-	target grid.Target
+	caller caller.Caller
 }
 
-func newGridRunner(s *session, now settings, login store.Login) (gridRunner, error) {
-	partial, err := now.partial()
-	if err != nil {
-		return gridRunner{}, err
-	}
-	target, err := now.target()
-	caller := calls.Caller{Admin: login == store.Admin, Partial: partial, Streams: true, Settings: now.travelling()}
-	return gridRunner{s.calls, caller, target}, err
-}
-
-func (r gridRunner) call(ctx context.Context, query calls.Query, sink calls.Sink) error {
-	query.Target, query.ParamOIDs = r.target, slices.Clone(query.ParamOIDs)
+func (r gridRunner) call(ctx context.Context, query calls.Query, sink rpc.Sink) error {
+	query.ParamOIDs = slices.Clone(query.ParamOIDs)
 	for i, oid := range query.ParamOIDs {
-		if calls.BuiltIn(oid) {
+		if rpc.BuiltIn(oid) {
 			continue
 		}
 		if i < len(query.Params) && formats(query.ParamFormats).at(i) == pgproto3.BinaryFormat {
@@ -44,23 +34,23 @@ func (r gridRunner) call(ctx context.Context, query calls.Query, sink calls.Sink
 		}
 		query.ParamOIDs[i] = 0 // Each cell has its own number for the type, and infers it.
 	}
-	_, err := r.calls.Query(ctx, r.caller, query, sink)
+	_, err := r.calls.Query(ctx, r.caller, r.caller.Target, query, sink)
 	return err
 }
 
-func (r gridRunner) describe(ctx context.Context, statement store.Statement) (*description, error) {
+func (r gridRunner) describe(ctx context.Context, statement postgres.Statement) (*description, error) {
 	var sink shapeSink
-	err := r.call(ctx, calls.Query{Statement: store.Statement{SQL: statement.SQL, ParamOIDs: statement.ParamOIDs}, Describe: true}, &sink)
+	err := r.call(ctx, calls.Query{Statement: postgres.Statement{SQL: statement.SQL, ParamOIDs: statement.ParamOIDs}, Describe: true}, &sink)
 	if err != nil {
 		return nil, err
 	}
 	if sink.shape == nil {
 		return nil, errNoCellAnswered()
 	}
-	return &description{params: sink.shape.GetParamOids(), columns: gridColumns(sink.shape)}, nil
+	return &description{params: sink.shape.Params, columns: gridColumns(sink.shape)}, nil
 }
 
-func (r gridRunner) run(ctx context.Context, statement store.Statement, out *output) error {
+func (r gridRunner) run(ctx context.Context, statement postgres.Statement, out *output) error {
 	if err := r.call(ctx, calls.Query{Statement: statement}, gridSink{out}); err != nil || out.shaped {
 		return err
 	}
@@ -91,14 +81,14 @@ func cellFormats(wanted formats, d *description) ([]int16, error) {
 	return codes[1:], nil
 }
 
-func gridColumns(shape *callpb.Shape) []pgproto3.FieldDescription {
-	if !shape.GetReturnsRows() {
+func gridColumns(shape *rpc.Shape) []pgproto3.FieldDescription {
+	if !shape.ReturnsRows {
 		return nil
 	}
 	columns := []pgproto3.FieldDescription{cellColumn}
-	for _, c := range shape.GetColumns() {
+	for _, c := range shape.Columns {
 		columns = append(columns, pgproto3.FieldDescription{
-			Name: []byte(c.GetName()), DataTypeOID: c.GetOid(), DataTypeSize: int16(c.GetSize()), TypeModifier: c.GetModifier(),
+			Name: []byte(c.Name), DataTypeOID: c.OID, DataTypeSize: c.Size, TypeModifier: c.Modifier,
 		})
 	}
 	return columns
@@ -106,12 +96,12 @@ func gridColumns(shape *callpb.Shape) []pgproto3.FieldDescription {
 
 type gridSink struct{ *output }
 
-func (s gridSink) Shape(shape *callpb.Shape) error { return s.columns(gridColumns(shape)) }
+func (s gridSink) Shape(shape *rpc.Shape) error { return s.columns(gridColumns(shape)) }
 
 // shapeSink keeps a description. The run that follows repeats any warning.
-type shapeSink struct{ shape *callpb.Shape }
+type shapeSink struct{ shape *rpc.Shape }
 
-func (s *shapeSink) Shape(shape *callpb.Shape) error {
+func (s *shapeSink) Shape(shape *rpc.Shape) error {
 	s.shape = shape
 	return nil
 }

@@ -9,15 +9,15 @@ import (
 
 	"github.com/narugn/narugn/internal/base/sqltext"
 	"github.com/narugn/narugn/internal/frontend/listener"
+	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/service/calls"
-	"github.com/narugn/narugn/internal/store"
 )
 
 // session is one login. It holds no connection to a database between statements.
 type session struct {
-	store  *store.Store
+	db     *database.DB
 	calls  *calls.Service
-	person store.Person
+	person database.Person
 
 	conn   *listener.Conn
 	client *client

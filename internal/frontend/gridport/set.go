@@ -10,7 +10,8 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/base/sqltext"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/postgres/database"
 )
 
 //go:embed settings.sql
@@ -34,12 +35,12 @@ func (c set) run(ctx context.Context, s *session, p *portal, _ int64) (string, e
 	if w := newWords(c.sql); p.simple && !s.batched && s.tx.status == idle && w.accept("SET", "LOCAL") {
 		s.notify(warning, outsideBlock("SET LOCAL"))
 	}
-	return c.tag, s.changeSettings(ctx, store.Statement{SQL: c.sql}, noticeSink{session: s})
+	return c.tag, s.changeSettings(ctx, postgres.Statement{SQL: c.sql}, noticeSink{session: s})
 }
 
 // changeSettings runs a statement that changes settings, and learns its effect
 // from PostgreSQL: what is in force after it, and what is left after a commit.
-func (s *session) changeSettings(ctx context.Context, statement store.Statement, sink store.Sink) error {
+func (s *session) changeSettings(ctx context.Context, statement postgres.Statement, sink postgres.Sink) error {
 	before := s.tx.scope
 	names := customNames(statement.SQL, statement.Params)
 	maps.Copy(names, before.now)
@@ -49,13 +50,15 @@ func (s *session) changeSettings(ctx context.Context, statement store.Statement,
 	if resetsEncoding(statement.SQL) {
 		encoding.charset, keptEncoding.charset = s.initial.charset(), s.initial.charset()
 	}
-	takeEncoding := store.Statement{SQL: takeEncodingSQL}
-	work := store.Work{Mode: store.ReadOnly, Settings: before.kept.changed(), Statements: []store.Statement{
+	takeEncoding := postgres.Statement{SQL: takeEncodingSQL}
+	work := postgres.Work{Mode: postgres.ReadOnly, Settings: before.kept.changed(), Statements: []postgres.Statement{
 		before.setLocal(), statement, {SQL: refuseWritesSQL}, takeEncoding, read, {SQL: "COMMIT AND CHAIN"}, takeEncoding, read,
 	}}
-	err := s.borrow(ctx, func(conn *store.Conn) error {
-		defer conn.Tidy(ctx)
+	err := s.borrow(ctx, work.Settings, func(conn database.Conn) error {
 		_, err := conn.Run(ctx, work, inTurn(quiet{}, sink, quiet{}, encoding, now, quiet{}, keptEncoding, kept))
+		for name := range now.settings {
+			conn.NoteCustom(name)
+		}
 		return err
 	})
 	if err != nil {
@@ -78,20 +81,20 @@ func (s *session) changeSettings(ctx context.Context, statement store.Statement,
 }
 
 // setLocal returns the statement that repeats the transaction's SET LOCALs.
-func (s scope) setLocal() store.Statement {
+func (s scope) setLocal() postgres.Statement {
 	var names, values []string
 	for name, now := range s.now {
 		if now != s.kept[name] && name != encodingSetting {
 			names, values = append(names, name), append(values, now.value)
 		}
 	}
-	return store.Statement{SQL: setLocalSQL, Params: [][]byte{textArray(names), textArray(values)}}
+	return postgres.Statement{SQL: setLocalSQL, Params: [][]byte{textArray(names), textArray(values)}}
 }
 
 // readSettings returns the statement that reads all the settings that matter, and those named.
-func readSettings(named settings) store.Statement {
-	names := slices.Concat(reportedSettings, travellingSettings, ownSettings, slices.Collect(maps.Keys(named)))
-	return store.Statement{SQL: readSettingsSQL, Params: [][]byte{textArray(names)}}
+func readSettings(named settings) postgres.Statement {
+	names := slices.Concat(reportedSettings, ownSettings, slices.Collect(maps.Keys(named)))
+	return postgres.Statement{SQL: readSettingsSQL, Params: [][]byte{textArray(names)}}
 }
 
 var customName = regexp.MustCompile(`^[\pL_][\pL\pN_$]*(\.[\pL_][\pL\pN_$]*)+$`)

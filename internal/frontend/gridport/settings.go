@@ -6,21 +6,15 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/frontend/door"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/caller"
 )
 
 const (
-	targetSetting     = "narugn.target"
-	partialSetting    = "narugn.partial"
-	forwardSetting    = "narugn.forward"
-	progressSetting   = "narugn.progress" // means nothing here, but one .psqlrc may serve both ports
 	searchPathSetting = "search_path"
 	encodingSetting   = "client_encoding"
 
@@ -34,13 +28,8 @@ var (
 		"integer_datetimes", "IntervalStyle", "is_superuser", "server_encoding", "server_version",
 		"session_authorization", "standard_conforming_strings", "TimeZone",
 	}
-	// travellingSettings apply on every cell. The cells write the values that
-	// the client reads, so all that shapes their text is among them.
-	travellingSettings = []string{
-		"timezone", "datestyle", "intervalstyle", "extra_float_digits", "bytea_output", "standard_conforming_strings",
-	}
 	// ownSettings are the others that the port itself reads.
-	ownSettings = []string{"role", "statement_timeout", "lock_timeout", searchPathSetting, targetSetting, partialSetting, forwardSetting}
+	ownSettings = append([]string{"role", searchPathSetting}, caller.Names...)
 )
 
 // settings holds what matters of a session's settings, by lower-case name. It
@@ -61,23 +50,6 @@ func (s settings) duration(name string) time.Duration {
 // charset is never marked as changed, since a borrowed connection is to go on speaking UTF8.
 func (s settings) charset() charset { return charset(s[encodingSetting].value) }
 
-// target is every cell while the setting is empty, which is all that RESET can make of it.
-func (s settings) target() (grid.Target, error) {
-	if s[targetSetting].value == "" {
-		return grid.Target{}, nil
-	}
-	return grid.ParseTarget(s[targetSetting].value)
-}
-
-func (s settings) partial() (bool, error) {
-	value := s[partialSetting].value
-	on, valid := door.ParseSwitch(value)
-	if !valid {
-		return false, grid.Faultf(pgerrcode.InvalidParameterValue, "%s cannot be %.40q", partialSetting, value).WithHint("Set it to on or off.")
-	}
-	return on, nil
-}
-
 // wantsSnapshot says that the session has asked for one in each of its transactions.
 func (s settings) wantsSnapshot() bool {
 	level := s["default_transaction_isolation"].value
@@ -85,30 +57,30 @@ func (s settings) wantsSnapshot() bool {
 }
 
 // changed returns the settings that a borrowed connection needs to be the session's.
-func (s settings) changed() store.Settings {
-	return s.list(slices.DeleteFunc(slices.Sorted(maps.Keys(s)), func(name string) bool { return !s[name].changed }))
-}
-
-// travelling returns the settings that apply on every cell.
-func (s settings) travelling() store.Settings {
-	names := strings.FieldsFunc(strings.ToLower(s[forwardSetting].value), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
-	if s[searchPathSetting].changed {
-		names = append(names, searchPathSetting)
-	}
-	if s.duration("lock_timeout") > 0 {
-		names = append(names, "lock_timeout")
-	}
-	return s.list(append(names, travellingSettings...))
-}
-
-func (s settings) list(names []string) store.Settings {
-	list := make(store.Settings, 0, 2*len(names))
-	for _, name := range names {
-		if setting, ok := s[name]; ok {
-			list = append(list, name, setting.value)
+func (s settings) changed() (list caller.Settings) {
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		if s[name].changed {
+			list = append(list, name, s[name].value)
 		}
 	}
 	return list
+}
+
+// caller returns the session as the caller of a statement.
+func (s settings) caller(rights caller.Rights) (caller.Caller, error) {
+	values := make(map[string]caller.Value, len(s))
+	for name, setting := range s {
+		values[name] = caller.Value{Text: setting.value, Chosen: setting.changed}
+	}
+	c, err := caller.New(rights, values)
+	if c.Streams = true; s[searchPathSetting].changed {
+		c.Settings = c.Settings.With(searchPathSetting, s[searchPathSetting].value)
+	}
+	if c.Settings.Get("statement_timeout") != "" {
+		// The port keeps the time itself, for each FETCH, where a cell would count a cursor's whole life.
+		c.Settings = c.Settings.With("statement_timeout", "0")
+	}
+	return c, err
 }
 
 // check refuses settings that the port could not honour.
@@ -126,18 +98,15 @@ func (s settings) check(initial settings) error {
 	for name, setting := range s {
 		size += len(name) + len(setting.value)
 		// PostgreSQL takes any name with a dot, so a misspelt target would quietly ask every cell.
-		if strings.HasPrefix(name, "narugn.") && setting.value != "" && !slices.Contains(ownSettings, name) && name != progressSetting {
+		if strings.HasPrefix(name, "narugn.") && setting.value != "" && !slices.Contains(ownSettings, name) {
 			return grid.Faultf(pgerrcode.UndefinedObject, "unrecognized configuration parameter %.80q", name).
-				WithHint("The grid port has %s, %s and %s.", targetSetting, partialSetting, forwardSetting)
+				WithHint("The grid port has %s, %s and %s.", caller.TargetSetting, caller.PartialSetting, caller.ForwardSetting)
 		}
 	}
 	if size > maxSettingBytes {
 		return tooMany(maxSettingBytes, "bytes of settings", "Pass large values as parameters.")
 	}
-	if _, err := s.target(); err != nil {
-		return err
-	}
-	_, err := s.partial()
+	_, err := s.caller(caller.User)
 	return err
 }
 

@@ -8,7 +8,9 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/postgres/database"
 )
 
 // roleHasPathSQL returns a row if ALTER ROLE gave the session its search path.
@@ -25,9 +27,9 @@ func (s *session) start(ctx context.Context, params map[string]string) error {
 		return err
 	}
 	initial, encoding, rolePath := settings{}, &encodingSink{}, &foundSink{}
-	err = s.borrow(ctx, func(conn *store.Conn) error {
-		statements := []store.Statement{{SQL: takeEncodingSQL}, readSettings(asked), {SQL: roleHasPathSQL}}
-		work := store.Work{Mode: store.ReadOnly, Settings: asked.changed(), Statements: statements, Repeats: true}
+	err = s.borrow(ctx, asked.changed(), func(conn database.Conn) error {
+		statements := []postgres.Statement{{SQL: takeEncodingSQL}, readSettings(asked), {SQL: roleHasPathSQL}}
+		work := postgres.Work{Mode: postgres.ReadOnly, Settings: asked.changed(), Statements: statements}
 		_, err := conn.Run(ctx, work, inTurn(encoding, settingsSink{settings: initial}, rolePath))
 		return err
 	})
@@ -36,7 +38,7 @@ func (s *session) start(ctx context.Context, params map[string]string) error {
 	}
 	encoding.store(initial)
 	initial[searchPathSetting] = setting{initial[searchPathSetting].value, asked[searchPathSetting].changed || rolePath.found}
-	for name, value := range map[string]string{targetSetting: "", partialSetting: "off", forwardSetting: ""} {
+	for name, value := range map[string]string{caller.TargetSetting: "", caller.PartialSetting: "off", caller.ForwardSetting: ""} {
 		if initial[name].value == "" {
 			initial[name] = setting{value, true} // So that SHOW knows them.
 		}

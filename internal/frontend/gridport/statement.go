@@ -9,7 +9,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/base/sqltext"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres"
 )
 
 // statement is a parsed statement, which a client may keep under a name. No database has it prepared.
@@ -34,7 +34,7 @@ func newStatement(text string, source sqltext.Statement) (*statement, error) {
 
 // place makes the position of the statement's error count from the start of the client's text.
 func (s *statement) place(err error) error {
-	fault, ok := errors.AsType[*grid.Fault](store.Fault(err))
+	fault, ok := errors.AsType[*grid.Fault](postgres.Fault(err))
 	if !ok || fault.GetPosition() == 0 {
 		return err
 	}

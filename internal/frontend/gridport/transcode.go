@@ -7,7 +7,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres"
 )
 
 var (
@@ -37,7 +37,7 @@ func (c charset) isText(oid uint32, format int16) (bool, error) {
 }
 
 // params returns a statement's parameters with their text as UTF8.
-func (c charset) params(statement store.Statement) ([][]byte, error) {
+func (c charset) params(statement postgres.Statement) ([][]byte, error) {
 	if !c.converts() {
 		return statement.Params, nil
 	}

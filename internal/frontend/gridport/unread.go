@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres/pool"
 )
 
 const (
@@ -17,8 +17,8 @@ const (
 
 // unreadWatch cancels a result that its client has left unread for too long.
 type unreadWatch struct {
-	pool   func() store.PoolUse
-	cancel func(error)
+	poolUse func() pool.Use
+	cancel  func(error)
 
 	mu    sync.Mutex
 	timer *time.Timer
@@ -44,7 +44,7 @@ func (w *unreadWatch) stop() {
 }
 
 func (w *unreadWatch) check() {
-	use := w.pool()
+	use := w.poolUse()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch unread := time.Since(w.since); {

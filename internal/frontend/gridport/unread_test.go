@@ -8,22 +8,22 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres/pool"
 )
 
 func TestUnreadResultGivesWayToWaitingWork(t *testing.T) {
 	for name, c := range map[string]struct {
-		use   store.PoolUse
+		use   pool.Use
 		lasts time.Duration
 	}{
-		"full, and work waits":   {store.PoolUse{Full: true, Waiting: 1}, crowdedTimeout},
-		"full, and none waits":   {store.PoolUse{Full: true}, unreadTimeout},
-		"quick work takes turns": {store.PoolUse{Waiting: 9}, unreadTimeout},
+		"full, and work waits":   {pool.Use{Full: true, Waiting: 1}, crowdedTimeout},
+		"full, and none waits":   {pool.Use{Full: true}, unreadTimeout},
+		"quick work takes turns": {pool.Use{Waiting: 9}, unreadTimeout},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithCancelCause(t.Context())
 			defer cancel(nil)
-			watch := &unreadWatch{pool: func() store.PoolUse { return c.use }, cancel: cancel}
+			watch := &unreadWatch{poolUse: func() pool.Use { return c.use }, cancel: cancel}
 			watch.start()
 			time.Sleep(crowdedTimeout - time.Second)
 			watch.stop()

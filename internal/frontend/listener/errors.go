@@ -20,7 +20,10 @@ import (
 func Response(severity string, err error) *pgproto3.ErrorResponse {
 	response := &pgproto3.ErrorResponse{Message: err.Error()}
 	if f, ok := errors.AsType[*grid.Fault](err); ok {
-		response = &pgproto3.ErrorResponse{Code: f.GetCode(), Message: f.GetMessage(), Detail: f.GetDetail(), Hint: f.GetHint(), Position: f.GetPosition(), Where: f.GetContext()}
+		response = &pgproto3.ErrorResponse{
+			Code: f.GetCode(), Message: f.GetMessage(), Detail: f.GetDetail(), Hint: f.GetHint(), Position: f.GetPosition(), Where: f.GetContext(),
+			SchemaName: f.GetSchema(), TableName: f.GetTable(), ColumnName: f.GetColumn(), ConstraintName: f.GetConstraint(), DataTypeName: f.GetDataType(),
+		}
 	} else if e, ok := errors.AsType[*pgconn.PgError](err); ok {
 		response = &pgproto3.ErrorResponse{Code: e.Code, Message: e.Message, Detail: e.Detail, Hint: e.Hint, Position: e.Position, Where: e.Where, Routine: e.Routine}
 	} else if e, ok := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err); ok {

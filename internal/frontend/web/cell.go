@@ -27,6 +27,6 @@ type Jobs interface {
 
 // Answer has the cell answer the pages of every process. Use it before the cell starts.
 func (c *Cell) Answer() {
-	c.Node.Handle(kindSurvey, c.answerSurvey)
-	c.Node.Handle(kindTrace, c.answerTrace)
+	surveyOp.Serve(c.Node, c.answerSurvey)
+	traceOp.ServeMany(c.Node, c.answerTrace)
 }

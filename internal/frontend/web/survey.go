@@ -2,17 +2,18 @@ package web
 
 import (
 	"context"
-	"encoding/json"
 	"sync"
 	"time"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/internal/service/jobs"
 	"github.com/narugn/narugn/internal/service/stats"
 )
 
 const (
-	kindSurvey = "web.survey"
+	surveyOp rpc.Method[rpc.None, figures] = "web.survey"
+
 	// jobsPatience is how long a cell waits for its database before it answers without its jobs.
 	jobsPatience = time.Second
 	// surveyWait is how long a viewer waits for fresh figures. The map is most wanted when some cell is frozen.
@@ -33,12 +34,12 @@ type survey struct {
 	cells map[grid.Coord]figures
 }
 
-func (c *Cell) answerSurvey(ctx context.Context, task *grid.Task) error {
+func (c *Cell) answerSurvey(ctx context.Context, _ *grid.Task, _ rpc.None) (figures, error) {
 	limited, cancel := context.WithTimeout(ctx, jobsPatience)
 	defer cancel()
 	sample := c.Stats.Sample() // first, or reading the jobs would show as a busy connection
 	overview, err := c.Jobs.Overview(limited)
-	return stats.EmitJSON(ctx, task, figures{sample, overview, err != nil})
+	return figures{sample, overview, err != nil}, nil
 }
 
 // refreshInterval is how often a grid of some size is asked, which keeps it to 500 answers a second.
@@ -56,7 +57,7 @@ func (s *survey) read() (map[grid.Coord]figures, time.Time) {
 func (s *server) figures(from *Cell, m *grid.Map) map[grid.Coord]figures {
 	interval := refreshInterval(len(m.Members))
 	select {
-	case <-s.crawls.DoChan(kindSurvey, func() (any, error) {
+	case <-s.crawls.DoChan(string(surveyOp), func() (any, error) {
 		if _, began := s.latest.read(); time.Since(began) >= interval {
 			s.survey(from, m)
 		}
@@ -75,10 +76,9 @@ func (s *server) survey(from *Cell, m *grid.Map) {
 	ctx, cancel := context.WithTimeout(s.ctx, from.Node.DeadAfter())
 	defer cancel()
 	began, cells := time.Now(), make(map[grid.Coord]figures, len(m.Members))
-	for _, answer := range from.Node.Ask(ctx, grid.Spec{Kind: kindSurvey, Cells: m.Places()}) {
-		var f figures
-		if answer.Outcome == grid.OK && json.Unmarshal(answer.Data, &f) == nil {
-			cells[answer.At] = f
+	for _, answer := range surveyOp.Ask(ctx, from.Node, m.Places(), rpc.None{}) {
+		if answer.Outcome == grid.OK {
+			cells[answer.At] = answer.Value
 		}
 	}
 	s.latest.mu.Lock()

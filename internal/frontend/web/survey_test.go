@@ -15,9 +15,9 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
+	"github.com/narugn/narugn/internal/postgres/pool"
 	"github.com/narugn/narugn/internal/service/jobs"
 	"github.com/narugn/narugn/internal/service/stats"
-	"github.com/narugn/narugn/internal/store"
 )
 
 // countedJobs counts its reads, and hangs in them while stuck is set.
@@ -39,7 +39,7 @@ func (*countedJobs) SlotUse() (busy, slots int) { return 0, 0 }
 func watchedCell(t *testing.T, j Jobs) (look func() cellPicture) {
 	s := testServer(t, nil)
 	cell := s.Cells()[0]
-	cell.Stats, cell.Jobs = stats.New(cell.Node, func() store.PoolUse { return store.PoolUse{} }), j
+	cell.Stats, cell.Jobs = stats.New(cell.Node, func() pool.Use { return pool.Use{} }), j
 	cell.Answer()
 	cell.Node.Join(&wire.Record{Id: "only"}, nil)
 	handler := s.handler(true)

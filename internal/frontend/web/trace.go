@@ -6,10 +6,11 @@ import (
 	"time"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/rpc"
 )
 
 const (
-	kindTrace = "web.trace"
+	traceOp rpc.Method[rpc.None, string] = "web.trace"
 	// moves are the letters of a path, in the order of grid.Directions: left, right, down and up.
 	moves = "LRDU"
 )
@@ -32,14 +33,14 @@ type echo struct {
 }
 
 // answerTrace is a ping that also tells the way it came, even if the database then fails.
-func (c *Cell) answerTrace(ctx context.Context, task *grid.Task) error {
+func (c *Cell) answerTrace(_ context.Context, task *grid.Task, _ rpc.None, send func(string) error) error {
 	var path []byte
 	for i, step := range task.Walked[1:] {
 		d, _ := grid.At(task.Walked[i]).Towards(grid.At(step))
 		path = append(path, moves[d])
 	}
 	pingErr := c.Ping()
-	if err := task.Emit(ctx, grid.Chunk{Data: path, Rows: 1}); err != nil {
+	if err := send(string(path)); err != nil {
 		return err
 	}
 	return pingErr
@@ -51,7 +52,7 @@ func (s *server) servePing(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, s.notReady(), http.StatusServiceUnavailable)
 		return
 	}
-	result, _, _ := s.crawls.Do(kindTrace, func() (any, error) { return s.trace(from.Node, m), nil })
+	result, _, _ := s.crawls.Do(string(traceOp), func() (any, error) { return s.trace(from.Node, m), nil })
 	writeJSON(w, result)
 }
 
@@ -60,11 +61,9 @@ func (s *server) trace(node *grid.Node, m *grid.Map) trace {
 	ctx, cancel := context.WithTimeout(s.ctx, 3*node.DeadAfter())
 	defer cancel()
 	echoes, began := make([]echo, len(m.Places())), time.Now()
-	call := node.Start(grid.Spec{Kind: kindTrace, Cells: m.Places(), Eager: true})
 	// If time runs out, the reports say so of the cells that had not answered.
-	reports, _ := call.Gather(ctx, func(grid.Outcome) bool { return false }, func(event grid.Event) error {
-		echoes[event.Index].Path += string(event.Data)
-		echoes[event.Index].Took = time.Since(began)
+	reports := traceOp.Follow(ctx, node, m.Places(), rpc.None{}, func(i int, path string) error {
+		echoes[i].Path, echoes[i].Took = path, time.Since(began)
 		return nil
 	})
 	for i, report := range reports {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/narugn/narugn/cell"
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/postgres/install"
-	"github.com/narugn/narugn/internal/store"
 )
 
 // newFirstOID picks among OIDs that a server's own counter is unlikely to have reached.
@@ -68,7 +68,7 @@ func (s *state) checkRoom(ctx context.Context, given server) error {
 	if err != nil {
 		return err
 	}
-	switch needed := len(s.Size.cells())*store.MinPool + 10; {
+	switch needed := len(s.Size.cells())*cell.MinPool + 10; {
 	case major < 15:
 		return fmt.Errorf("the server at %s is PostgreSQL %d, and Narugn needs 15 or later; upgrade it, or leave out --pg", given.place(), major)
 	case !mayCreate:

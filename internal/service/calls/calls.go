@@ -1,23 +1,22 @@
 // Package calls runs cell functions, queries and writes across the grid, and keeps their promises:
 // an answer is complete, or it says what is missing.
-//
-// Each cell turns its rows into the DataRow messages that the caller will get, with c first,
-// so nothing on the way decodes them.
 package calls
 
 import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/gate"
-	"github.com/narugn/narugn/internal/service/calls/callpb"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/base/rwlock"
+	"github.com/narugn/narugn/internal/base/sqltext"
+	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/postgres/database"
+	"github.com/narugn/narugn/internal/rpc"
 )
 
 const (
@@ -28,162 +27,113 @@ const (
 )
 
 const (
-	kindPing       = "ping"
-	kindFunction   = "function"
-	kindStatements = "statements"
+	pingOp     rpc.Stream[Clock]        = "ping"
+	versionOp  rpc.Stream[Clock]        = "version"
+	functionOp rpc.Stream[functionWork] = "function"
+	queryOp    rpc.Stream[queryWork]    = "query"
+	execOp     rpc.Stream[execWork]     = "exec"
 )
-
-// Caller is who makes a call, and how.
-type Caller struct {
-	Admin   bool
-	Partial bool
-	// Streams lets rows flow at once. A cell that is lost after its first rows then fails even a partial call.
-	Streams bool
-	// Settings apply on every cell.
-	Settings store.Settings
-	// Began is when the call began, by the clock of the caller's database.
-	Began time.Time
-	// Confirm asks whether the caller still wants a two-step change. It is the last thing before the commit.
-	Confirm func() error
-}
-
-// Sink takes a call's answer, from one goroutine at a time.
-type Sink interface {
-	// Shape comes once, before any rows, if the call is a query and some cell answers.
-	Shape(*callpb.Shape) error
-	// Rows takes whole DataRow messages, which are valid only during the call.
-	Rows(data []byte) error
-	Notice(*grid.Fault) error
-	// Idle says that nothing more is at hand, so that a stream can flush.
-	Idle() error
-}
 
 // Config describes a Service.
 type Config struct {
 	Node    *grid.Node
-	Store   *store.Store
+	DB      *database.DB
 	Version string
+	// Observe is told of each call's work on this cell.
+	Observe func(took time.Duration, err error)
 }
 
 // Service is one cell's side of calls: those that it makes, and its share of others'.
 type Service struct {
-	node      *grid.Node
-	store     *store.Store
-	version   string
-	core      map[string]CoreFunction
-	observers []func(took time.Duration, err error)
-	origin    gate.Gate
-	running   atomic.Int32
+	Config
+	origin  rwlock.RWLock // read by this cell's calls that depend on Logic
+	running atomic.Int32
+	// waiting has the backends whose calls wait for a CONCURRENTLY statement.
+	waiting sync.Map
 }
 
-// New makes the service and has the node serve its crawls.
+// New makes the service and has the node serve its operations.
 func New(config Config) *Service {
-	s := &Service{node: config.Node, store: config.Store, version: config.Version, core: map[string]CoreFunction{}}
-	s.node.Handle(kindPing, handler(s, s.servePing))
-	s.node.Handle(kindFunction, handler(s, s.serveFunction))
-	s.node.Handle(kindStatements, handler(s, s.serveStatements))
+	s := &Service{Config: config}
+	serve(s, pingOp, s.servePing)
+	serve(s, versionOp, s.serveVersion)
+	serve(s, functionOp, s.serveFunction)
+	serve(s, queryOp, s.serveQuery)
+	serve(s, execOp, s.serveExec)
 	return s
 }
 
-// Observe has observe called after each call's work on this cell. Use it before the cell starts.
-func (s *Service) Observe(observe func(took time.Duration, err error)) {
-	s.observers = append(s.observers, observe)
+func serve[Request any](s *Service, op rpc.Stream[Request], work func(context.Context, *rpc.Rows, Request) error) {
+	op.Serve(s.Node, func(ctx context.Context, rows *rpc.Rows, request Request) error {
+		began := time.Now()
+		err := work(ctx, rows, request)
+		s.Observe(time.Since(began), err)
+		return err
+	})
 }
 
 // Pause holds back this cell's new calls that depend on Logic, and waits for those under way.
 // When every cell has paused, a load meets no call, and so fails none.
 func (s *Service) Pause(ctx context.Context) (resume func(), err error) {
-	return s.origin.Close(ctx, nil)
+	return s.origin.Lock(ctx, nil)
 }
-
-// handler decodes a crawl's body for serve, and times it.
-func handler[M any, P interface {
-	*M
-	proto.Message
-}](s *Service, serve func(context.Context, *grid.Task, P) error) grid.Handler {
-	return func(ctx context.Context, task *grid.Task) error {
-		began, request := time.Now(), P(new(M))
-		if err := proto.Unmarshal(task.Body, request); err != nil {
-			return grid.Faultf(grid.CodeProtocol, "the request is malformed: %v", err)
-		}
-		err := serve(ctx, task, request)
-		for _, observe := range s.observers {
-			observe(time.Since(began), err)
-		}
-		return err
-	}
-}
-
-func encode(request proto.Message) ([]byte, error) {
-	body, err := proto.Marshal(request)
-	if err != nil {
-		return nil, grid.Faultf("22021", "the call's text is not valid UTF-8")
-	}
-	if len(body) > grid.MaxChunkBytes {
-		return nil, grid.Faultf(grid.CodeLimit, "the call's arguments are larger than 64 MiB").WithHint("Send them in several calls.")
-	}
-	return body, nil
-}
-
-// ErrNotConfigured is the error of a call from a database that has no place yet.
-var ErrNotConfigured = grid.Faultf(grid.CodeNotReady, "this database is not a cell of a grid yet").
-	WithHint("Give it a place with configure_cell, or \"narugn configure --at X,Y\".")
 
 // admit counts a call in, and returns its cells. After a nil error, call s.running.Add(-1).
 func (s *Service) admit(target grid.Target) ([]grid.Coord, error) {
-	m := s.node.Map()
-	if m.Self == nil {
-		return nil, ErrNotConfigured
-	}
-	cells, err := m.Select(target)
+	cells, err := rpc.Select(s.Node, target)
 	if err != nil {
 		return nil, err
 	}
 	if s.running.Add(1) > MaxCalls {
 		s.running.Add(-1)
-		return nil, grid.Faultf("53400", "cell %v already has %d calls under way", m.Self.At, MaxCalls).WithHint("Try again, or call from another cell.")
+		return nil, grid.Faultf("53400", "this cell already has %d calls under way", MaxCalls).WithHint("Try again, or call from another cell.")
 	}
 	return cells, nil
 }
 
-// session describes the caller to the cells. Those with other Logic than the newest known refuse the work.
-func (s *Service) session(caller Caller) *callpb.Session {
-	logic := s.node.Map().Logic
-	return &callpb.Session{Admin: caller.Admin, Settings: caller.Settings, LogicVersion: logic.Number, LogicHash: logic.Hash}
+// session describes a caller to the cells. Those with other Logic than the newest known refuse the work.
+type session struct {
+	caller.Session
+	Logic grid.LogicVersion
+	// Spoils says that the work's connection must not be used again.
+	Spoils bool
+}
+
+// enter keeps loads from starting on this cell until s.origin.RUnlock is called.
+func (s *Service) enter(ctx context.Context, c caller.Caller, statements ...sqltext.Statement) (session, error) {
+	err := s.origin.RLock(ctx)
+	return session{c.Session, s.Node.Map().Logic, slices.ContainsFunc(statements, outlastsReset)}, err
 }
 
 // worker is a connection on which a session's work can run, with the cell's Logic kept as it is.
 type worker struct {
-	*store.Conn
-	settings   store.Settings
-	leaveLogic func()
+	database.Conn
+	settings caller.Settings
+	logic    *database.LogicLock
 }
 
-func (s *Service) acquire(ctx context.Context, task *grid.Task, session *callpb.Session, work string) (worker, error) {
-	have, leave, err := s.store.EnterLogic(ctx)
+func (s *Service) acquire(ctx context.Context, task *grid.Task, session session, work string) (w worker, err error) {
+	w.logic = &s.DB.Logic
+	have, err := w.logic.RLock(ctx)
 	if err != nil {
-		return worker{}, grid.Ended(grid.Skipped, err)
+		return w, grid.Ended(grid.Skipped, err)
 	}
-	if want := (grid.LogicVersion{Number: session.GetLogicVersion(), Hash: session.GetLogicHash()}); have != want && s.store.Problem() == "" {
-		leave()
-		return worker{}, s.otherLogic(have, want)
+	if have != session.Logic && s.DB.Problem() == "" {
+		err = s.otherLogic(have, session.Logic)
+	} else {
+		w.Conn, w.settings, err = s.DB.Acquire(ctx, session.Session, "narugn call from "+task.Origin().String(), work)
 	}
-	login := store.User
-	if session.GetAdmin() {
-		login = store.Admin
-	}
-	conn, err := s.store.AcquireFor(ctx, login, work)
 	if err != nil {
-		leave()
-		return worker{}, err
+		w.logic.RUnlock()
+	} else if session.Spoils {
+		w.Retire()
 	}
-	name := store.Settings{"application_name", "narugn call from " + task.Origin().String()}
-	return worker{conn, append(session.GetSettings(), name...), leave}, nil
+	return w, err
 }
 
 func (w worker) release() {
 	w.Release()
-	w.leaveLogic()
+	w.logic.RUnlock()
 }
 
 func (s *Service) otherLogic(have, want grid.LogicVersion) error {
@@ -192,7 +142,7 @@ func (s *Service) otherLogic(have, want grid.LogicVersion) error {
 		fault.Message = fmt.Sprintf("its Logic version %d is not the grid's version %d", have.Number, want.Number)
 	}
 	var reason string
-	if self := s.node.Map().Self; self != nil {
+	if self := s.Node.Map().Self; self != nil {
 		reason = self.Behind
 	}
 	return grid.Ended(grid.Behind, fault.WithHint("%s", cmp.Or(reason, "Cells catch up by themselves: try again in a moment.")))

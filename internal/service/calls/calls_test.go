@@ -10,7 +10,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
-	"github.com/narugn/narugn/internal/service/calls/callpb"
+	"github.com/narugn/narugn/internal/caller"
 )
 
 func TestCallsPastTheLimitAreRefused(t *testing.T) {
@@ -19,13 +19,13 @@ func TestCallsPastTheLimitAreRefused(t *testing.T) {
 	node.Join(&wire.Record{Id: "only", X: 1, Y: 1}, nil)
 	service := New(Config{Node: node})
 	started, finish := make(chan struct{}, MaxCalls+1), make(chan struct{})
-	node.Handle(kindPing, func(context.Context, *grid.Task) error {
+	node.Handle(string(pingOp), func(context.Context, *grid.Task) error {
 		started <- struct{}{}
 		<-finish
 		return nil
 	})
 	ping := func() error {
-		_, err := service.Execute(t.Context(), Caller{}, grid.Target{}, &callpb.Function{Name: "ping"}, nil)
+		_, err := service.Execute(t.Context(), caller.Caller{}, grid.Target{}, Function{Name: "ping"}, nil)
 		return err
 	}
 	var callers sync.WaitGroup

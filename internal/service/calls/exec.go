@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,31 +9,40 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/jackc/pgerrcode"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/base/sqltext"
-	"github.com/narugn/narugn/internal/service/calls/callpb"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/rpc"
 )
 
-// Exec is writes or DDL for the target's cells.
+// CodeProgress is the SQLSTATE of the notice that a cell has ended. Its detail is JSON: cell, outcome, done and total.
+const CodeProgress = "NG010"
+
+// Exec is writes or DDL.
 type Exec struct {
 	SQL    string
 	Params [][]byte
-	Target grid.Target
 	// Atomic commits on every cell or none. Otherwise each cell commits alone, Parallel at a time (0 is all).
 	Atomic   bool
 	Parallel int
-	// Progress sends a notice as each cell of a call that is not atomic ends.
-	Progress bool
-	// CallerPID is the backend that waits for the call.
-	CallerPID uint32
 }
 
-// Exec runs the statements on each cell, in one transaction a cell. The rows are c and the count of rows changed.
-func (s *Service) Exec(ctx context.Context, caller Caller, exec Exec, sink Sink) ([]grid.Report, error) {
-	statements, err := split(exec.SQL)
+type execWork struct {
+	Session    session
+	Statements []postgres.Statement
+	Atomic     bool
+
+	source []sqltext.Statement // at the calling cell
+}
+
+// Exec runs the statements on each of the target's cells, in one transaction a cell. The rows are c and the count of rows changed.
+// The sink must take notices from any goroutine.
+func (s *Service) Exec(ctx context.Context, c caller.Caller, target grid.Target, exec Exec, sink rpc.Sink) ([]grid.Report, error) {
+	statements, err := split(c, exec.SQL, exec.Params)
 	if err != nil {
 		return nil, err
 	}
@@ -40,176 +50,170 @@ func (s *Service) Exec(ctx context.Context, caller Caller, exec Exec, sink Sink)
 		return nil, grid.Faultf(grid.CodeSyntax, "parameters go with one statement, and this text has %d", len(statements)).
 			WithHint("Join the statements with WITH, or make a call for each.")
 	}
-	request := &callpb.Statements{Mode: callpb.Statements_COMMIT, CallerPid: exec.CallerPID}
+	work := execWork{Atomic: exec.Atomic, source: statements}
 	for _, statement := range statements {
-		request.Sql = append(request.Sql, statement.Text)
+		work.Statements = append(work.Statements, postgres.Statement{SQL: statement.Text, Params: exec.Params})
 	}
-	if request.Params, err = values(exec.Params); err != nil {
-		return nil, err
-	}
-	cells, err := s.admit(exec.Target)
+	cells, err := s.admit(target)
 	if err != nil {
 		return nil, err
 	}
 	defer s.running.Add(-1)
-
-	run := s.execAlone
-	if exec.Atomic {
-		request.Mode, run = callpb.Statements_HOLD, s.execAtomic
+	if work.isConcurrent() {
+		s.waiting.Store(c.PID, true)
+		defer s.waiting.Delete(c.PID)
 	}
-	reports, err := run(ctx, caller, exec, request, cells, sink)
+	var reports []grid.Report
+	m := s.Node.Map()
+	notices := rpc.NewNotices(m, len(cells), sink)
+	if exec.Atomic {
+		reports, err = s.execAtomic(ctx, c, work, cells, notices)
+		err = rpc.ConcludeAtomic(m, reports, cmp.Or(err, notices.Flush()), sink)
+	} else {
+		reports, err = s.execAlone(ctx, c, work, cells, exec.Parallel, notices, sink)
+		if err = cmp.Or(err, notices.Flush()); err == nil {
+			err = rpc.Conclude(m, reports, c.Partial, sink)
+		}
+	}
 	for _, r := range reports {
 		if err == nil && r.Outcome == grid.OK {
-			err = sink.Rows(AppendRow(nil, []byte(r.At.String()), strconv.AppendUint(nil, r.Rows, 10)))
+			err = sink.Rows(rpc.AppendRow(nil, []byte(r.At.String()), strconv.AppendUint(nil, r.Rows, 10)))
 		}
 	}
 	return reports, err
 }
 
-func passNotices(sink Sink) func(grid.Event) error {
-	return func(e grid.Event) error {
-		if e.Notice == nil {
-			return nil
-		}
-		return sink.Notice(onCell(e.At, e.Notice))
-	}
-}
-
-func (s *Service) execAtomic(ctx context.Context, caller Caller, _ Exec, request *callpb.Statements, cells []grid.Coord, sink Sink) ([]grid.Report, error) {
-	spec := grid.AtomicSpec{Cells: cells, Partial: caller.Partial, Patience: caller.Settings.LockTimeout()}
-	spec.Steps = func(ctx context.Context, txn *grid.Txn) error {
+func (s *Service) execAtomic(ctx context.Context, c caller.Caller, work execWork, cells []grid.Coord, notices *rpc.Notices) ([]grid.Report, error) {
+	spec := grid.AtomicSpec{Cells: cells, Partial: c.Partial}
+	spec.Patience, _ = c.Settings.LockTimeout()
+	spec.Steps = func(ctx context.Context, txn *grid.Txn) (err error) {
 		// Only now, with the write slots in hand: a load takes those first too, and then pauses the calls.
-		if err := s.origin.Enter(ctx); err != nil {
+		if work.Session, err = s.enter(ctx, c, work.source...); err != nil {
 			return err
 		}
-		defer s.origin.Leave()
-		request.Session = s.session(caller)
-		body, err := encode(request)
-		if err != nil {
+		defer s.origin.RUnlock()
+		if err := cmp.Or(execOp.Step(ctx, txn, work, notices.Take), notices.Flush()); err != nil {
 			return err
 		}
-		if err := txn.Step(ctx, kindStatements, body, passNotices(sink)); err != nil {
-			return err
-		}
-		return caller.Confirm()
+		return c.Confirm()
 	}
-	reports, err := s.node.Atomic(ctx, spec)
-	return reports, ConcludeAtomic(reports, err, sink)
+	return s.Node.Atomic(ctx, spec)
 }
 
-func (s *Service) execAlone(ctx context.Context, caller Caller, exec Exec, request *callpb.Statements, cells []grid.Coord, sink Sink) ([]grid.Report, error) {
-	if err := s.origin.Enter(ctx); err != nil {
-		return nil, err
+func (s *Service) execAlone(ctx context.Context, c caller.Caller, work execWork, cells []grid.Coord, parallel int, notices *rpc.Notices, sink rpc.NoticeSink) (reports []grid.Report, err error) {
+	reports = grid.Unasked(cells, grid.Skipped)
+	if work.Session, err = s.enter(ctx, c, work.source...); err != nil {
+		return reports, err
 	}
-	defer s.origin.Leave()
-	request.Session = s.session(caller)
-	body, err := encode(request)
+	defer s.origin.RUnlock()
+	run, err := execOp.OneByOne(s.Node, work, notices.Take)
 	if err != nil {
-		return nil, err
+		return reports, err
 	}
-	reports, m := make([]grid.Report, len(cells)), s.node.Map()
-	var mu sync.Mutex // guards sink, reports, stopped and ended
-	stopped, ended := false, 0
+	var mu sync.Mutex // guards reports, stopped and ended
+	m, stopped, ended := s.Node.Map(), false, 0
 	for i, at := range cells {
-		reports[i] = grid.Report{At: at, Outcome: grid.Skipped}
 		// Better to change no cell than to stop halfway at one that is known to be down.
-		if member := m.At(at); member != nil && !caller.Partial {
+		if member := m.At(at); member != nil && !c.Partial {
 			if state, why := m.State(member); state == grid.StateDown {
-				reports[i].Outcome, reports[i].Fault, stopped = grid.Unreachable, grid.Faultf(grid.CodeUnreachable, "%s", why), true
+				reports[i].Outcome, reports[i].Fault = grid.Unreachable, grid.Faultf(grid.CodeUnreachable, "%s", why)
 			}
+			stopped = stopped || reports[i].Outcome == grid.Unreachable
 		}
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	if exec.Parallel > 0 {
-		group.SetLimit(exec.Parallel)
+	if parallel > 0 {
+		group.SetLimit(parallel)
 	}
-	locked := func(do func() error) error {
-		mu.Lock()
-		defer mu.Unlock()
-		return do()
-	}
-	for i := range cells {
+	for i, at := range cells {
 		group.Go(func() error {
 			mu.Lock()
-			skip := stopped
+			skip := stopped || reports[i].Outcome != grid.Skipped
 			mu.Unlock()
 			if skip || ctx.Err() != nil {
 				return ctx.Err()
 			}
-			call := s.node.Start(grid.Spec{Kind: kindStatements, Body: body, Cells: cells[i : i+1]})
-			own, err := call.Gather(ctx, func(grid.Outcome) bool { return false }, func(e grid.Event) error {
-				return locked(func() error { return passNotices(sink)(e) })
-			})
-			return locked(func() error {
-				reports[i], stopped, ended = own[0], stopped || notOK(own[0]) && !caller.Partial, ended+1
-				if err != nil || !exec.Progress {
-					return err
-				}
-				return sink.Notice(&grid.Fault{Severity: "NOTICE", Code: "00000", Message: fmt.Sprintf("narugn progress: %d/%d", ended, len(cells))})
+			report, err := run(ctx, at)
+			mu.Lock()
+			defer mu.Unlock()
+			reports[i], stopped, ended = report, stopped || report.Outcome != grid.OK && !c.Partial, ended+1
+			if err != nil || !c.Progress {
+				return err
+			}
+			return sink.Notice(&grid.Fault{
+				Severity: "NOTICE", Code: CodeProgress, Message: fmt.Sprintf("narugn progress: %d/%d", ended, len(cells)),
+				Detail: fmt.Sprintf(`{"cell": "%v", "outcome": "%v", "done": %d, "total": %d}`, at, report.Outcome, ended, len(cells)),
 			})
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return reports, err
-	}
-	return reports, Conclude(reports, caller.Partial, sink)
+	return reports, group.Wait()
 }
 
-// serveWrite takes over the worker.
-func (s *Service) serveWrite(ctx context.Context, w worker, rows *emitter, request *callpb.Statements, statements []store.Statement) error {
-	rows.dropRows = true
-	work := store.Work{Mode: store.Commit, Settings: w.settings, Statements: statements}
+func (s *Service) serveExec(ctx context.Context, rows *rpc.Rows, exec execWork) error {
+	if len(exec.Statements) == 0 {
+		return grid.Faultf(grid.CodeProtocol, "the request has no statement")
+	}
+	w, err := s.acquire(ctx, rows.Task, exec.Session, exec.Statements[0].SQL)
+	if err != nil {
+		return err
+	}
+	work := postgres.Work{Mode: postgres.Commit, Settings: w.settings, Statements: exec.Statements}
 	switch {
-	case request.GetMode() == callpb.Statements_HOLD:
-		work.Mode = store.Hold
-	case len(statements) == 1:
-		work.Mode = store.Alone
+	case exec.Atomic:
+		work.Mode = postgres.Hold
+	case len(exec.Statements) == 1:
+		work.Mode = postgres.Alone
 	}
-	if work.Mode == store.Alone && rows.task.Origin() == rows.task.Here() && buildsIndexConcurrently(statements[0].SQL) {
-		return s.indexBesideCaller(ctx, w, work, rows, request.GetCallerPid())
+	var result postgres.Result
+	if exec.isConcurrent() {
+		var handedOver bool
+		if result, handedOver, err = s.runConcurrently(ctx, w, work, rows); handedOver {
+			return err
+		}
+	} else {
+		result, err = w.runCheckingIndexes(ctx, work, noRows{rows})
 	}
-	work.Repeats = len(statements) == 1 && isDML(statements[0].SQL)
-	result, err := w.Run(ctx, work, rows)
 	if err == nil {
 		// The work may have committed, so a count that cannot be sent must not turn into a failure.
-		_ = rows.task.Emit(ctx, grid.Chunk{Rows: result.Rows})
+		_ = rows.Task.Emit(ctx, grid.Chunk{Rows: result.Rows})
 	} else {
-		explainWrite(grid.AsFault(err), result, statements)
+		explainWrite(grid.AsFault(err), result, exec.Statements)
 	}
-	if err != nil || work.Mode != store.Hold {
+	if err != nil || !exec.Atomic {
 		w.release()
 		return err
 	}
 	held, err := w.Hold(ctx)
+	if err == nil {
+		err = rows.Task.Hold(held)
+	}
 	if err != nil {
-		w.leaveLogic()
+		w.logic.RUnlock()
 		return err
 	}
-	if err := rows.task.Hold(held); err != nil {
-		w.leaveLogic()
-		return err
-	}
-	return rows.task.AtEnd(w.leaveLogic)
+	return rows.Task.AtEnd(w.logic.RUnlock)
 }
 
-func isDML(sql string) bool {
-	return slices.Contains([]string{"INSERT", "UPDATE", "DELETE", "MERGE", "WITH", "SELECT"}, (sqltext.Statement{Text: sql}).Keyword())
-}
+// noRows passes on only notices.
+type noRows struct{ postgres.Sink }
+
+func (noRows) Row([][]byte) error { return nil }
 
 func isServerWide(sql string) bool {
 	object := sqltext.Statement{Text: sql}.Head(2)[1]
 	return slices.ContainsFunc([]string{"ROLE", "USER", "GROUP", "DATABASE", "TABLESPACE"}, object.Is)
 }
 
-func explainWrite(fault *grid.Fault, result store.Result, statements []store.Statement) {
+func explainWrite(fault *grid.Fault, result postgres.Result, statements []postgres.Statement) {
+	known := result.Failed >= 0 && result.Failed < len(statements)
 	switch code := fault.GetCode(); {
 	case fault.GetHint() != "":
-	case code == "25001", code == "2D000":
+	case code == pgerrcode.ActiveSQLTransaction, code == pgerrcode.InvalidTransactionTermination:
 		fault.Hint = "Run it by itself, with atomic => false."
-	case code == grid.CodeLockTimeout && result.Failed >= 0 && isServerWide(statements[result.Failed].SQL):
+	case code == grid.CodeLockTimeout && known && isServerWide(statements[result.Failed].SQL):
 		fault.Hint = "Roles and databases belong to the server, so its cells wait for each other. Target one cell of each server."
 	}
-	if len(statements) > 1 && result.Failed >= 0 {
+	if len(statements) > 1 && known {
 		fault.Detail = strings.TrimSpace(fmt.Sprintf("%s\nIt is in statement %d of %d.", fault.GetDetail(), result.Failed+1, len(statements)))
 	}
 }

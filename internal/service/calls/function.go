@@ -2,7 +2,6 @@ package calls
 
 import (
 	"context"
-	"maps"
 	"runtime"
 	"slices"
 	"strconv"
@@ -11,116 +10,107 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 	"golang.org/x/sys/unix"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/service/calls/callpb"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/rpc"
 )
 
 // maxFunctionName is what PostgreSQL's 63 bytes leave after cell_. It would cut a longer name short.
 const maxFunctionName = 58
 
-// CoreCall is a call of a core function that the calling cell directs itself.
-type CoreCall struct {
-	Caller
-	Function *callpb.Function
-	// Targeted is false when the call is for every cell.
-	Targeted bool
-	Cells    []grid.Coord
-	Sink     Sink
+// BuiltIn are the cell functions that the process provides. This package runs the first two.
+var BuiltIn = []string{"ping", "version", "rescan", "logic", "new_server"}
 
-	started time.Time
+// Function is a call of a cell function.
+type Function struct {
+	Name    string
+	Payload []byte // a text[] as PostgreSQL prints it; nil is NULL
+	// Absolute gives each row the time at which it was made, and not that less the time when the call began.
+	Absolute bool
 }
 
-// Output returns one row of the call, made now.
-func (c *CoreCall) Output(at grid.Coord, z int, output string) error {
-	return c.Sink.Rows(AppendOutput(nil, c.Function, at, z, c.Began.Add(time.Since(c.started)), output))
+// Clock says how a cell function's rows give their time.
+type Clock struct {
+	Began    int64 // in microseconds, by the clock of the caller's database
+	Absolute bool
 }
 
-// Payload returns the call's arguments. A NULL is nil.
-func (c *CoreCall) Payload() ([]*string, error) {
-	var payload []*string
-	if c.Function.Payload == nil {
-		return nil, nil
+// AppendRow appends a row of execute_sync, made at the given time.
+func (c Clock) AppendRow(data []byte, at grid.Coord, z int, made time.Time, output string) []byte {
+	var when []byte
+	if c.Absolute {
+		when = timestamp(nil, made)
+	} else {
+		when = rpc.Interval(made.Sub(time.UnixMicro(c.Began)))
 	}
-	err := pgtype.NewMap().Scan(pgtype.TextArrayOID, pgtype.TextFormatCode, []byte(c.Function.GetPayload()), &payload)
-	return payload, err
+	return rpc.AppendRow(data, []byte(at.String()), strconv.AppendInt(nil, int64(z), 10), when, []byte(output))
 }
 
-// CoreFunction is a cell function that the process provides.
-type CoreFunction struct {
-	AdminOnly bool
-	Run       func(context.Context, *CoreCall) ([]grid.Report, error)
+func timestamp(text []byte, t time.Time) []byte {
+	return t.UTC().AppendFormat(text, "2006-01-02T15:04:05.000000+00")
 }
 
-// AddCore provides a core function. Use it before the cell starts.
-func (s *Service) AddCore(name string, function CoreFunction) { s.core[name] = function }
+type functionWork struct {
+	Session session
+	Name    string
+	Payload []byte
+	Clock   Clock
+}
 
 // Execute runs a cell function on the target's cells. The rows are c, z, dt or t, and output.
-func (s *Service) Execute(ctx context.Context, caller Caller, target grid.Target, call *callpb.Function, sink Sink) ([]grid.Report, error) {
+func (s *Service) Execute(ctx context.Context, c caller.Caller, target grid.Target, f Function, sink rpc.Sink) ([]grid.Report, error) {
 	cells, err := s.admit(target)
 	if err != nil {
 		return nil, err
 	}
 	defer s.running.Add(-1)
-	call.Began = caller.Began.UnixMicro()
-	c := &collector{caller: caller, sink: sink}
-	switch name := call.GetName(); name {
-	case "ping":
-		call.Payload = nil
-		return s.crawl(ctx, c, kindPing, call, cells)
-	case "version":
-		return s.crawl(ctx, c, kindFunction, call, cells)
-	default:
-		if core, isCore := s.core[name]; isCore && core.AdminOnly && !caller.Admin {
-			return nil, ErrAdminOnly(name)
-		} else if isCore {
-			return core.Run(ctx, &CoreCall{caller, call, target.String() != "", cells, sink, time.Now()})
-		}
-		if name == "" || len(name) > maxFunctionName {
-			return nil, grid.Faultf(grid.CodeUndefinedFunction, "a cell function's name has 1 to %d bytes", maxFunctionName).WithHint("Try execute_sync('ping').")
-		}
+	call, clock := rpc.CallOf(c, cells), Clock{c.Began.UnixMicro(), f.Absolute}
+	switch {
+	case f.Name == "ping":
+		return pingOp.Run(ctx, s.Node, call, clock, sink)
+	case f.Name == "version":
+		return versionOp.Run(ctx, s.Node, call, clock, sink)
+	case f.Name == "" || len(f.Name) > maxFunctionName:
+		return nil, grid.Faultf(grid.CodeUndefinedFunction, "a cell function's name has 1 to %d bytes", maxFunctionName).WithHint("Try execute_sync('ping').")
 	}
-	if err := s.origin.Enter(ctx); err != nil {
+	c.Settings = c.Settings.With("array_nulls", "on") // or a NULL in the payload would arrive as a word
+	session, err := s.enter(ctx, c)
+	if err != nil {
 		return nil, err
 	}
-	defer s.origin.Leave()
-	call.Session = s.session(caller)
-	return s.crawl(ctx, c, kindFunction, call, cells)
+	defer s.origin.RUnlock()
+	call.Commits = true
+	return functionOp.Run(ctx, s.Node, call, functionWork{session, f.Name, f.Payload, clock}, sink)
 }
 
-// ErrAdminOnly refuses something to a member of narugn_user.
-func ErrAdminOnly(what string) error {
-	return grid.Faultf(grid.CodeForbidden, "only admins may use %s", what).WithHint("An admin can allow it with GRANT narugn_admin TO the role.")
-}
-
-func (s *Service) servePing(ctx context.Context, task *grid.Task, call *callpb.Function) error {
-	pong, err := s.store.Ping()
+func (s *Service) servePing(ctx context.Context, rows *rpc.Rows, clock Clock) error {
+	pong, err := s.DB.Ping()
 	if err != nil {
 		return err
 	}
-	return task.Emit(ctx, grid.Chunk{Data: AppendOutput(make([]byte, 0, 64), call, task.Here(), 1, pong.At, pong.Output), Rows: 1})
+	return rows.Task.Emit(ctx, grid.Chunk{Data: clock.AppendRow(make([]byte, 0, 64), rows.Task.Here(), 1, pong.At, pong.Output), Rows: 1})
 }
 
-func (s *Service) serveVersion(ctx context.Context, task *grid.Task, call *callpb.Function) error {
-	if problem := s.store.Problem(); problem != "" {
-		return grid.Ended(grid.Unreachable, grid.Faultf(grid.CodeUnreachable, "%s", problem))
+func (s *Service) serveVersion(ctx context.Context, rows *rpc.Rows, clock Clock) error {
+	if err := s.DB.Available(); err != nil {
+		return err
 	}
-	var postgres string
+	var version string
 	var now time.Time
-	err := s.store.Use(ctx, func(conn *pgx.Conn) error {
-		return conn.QueryRow(ctx, `SELECT version(), clock_timestamp()`).Scan(&postgres, &now)
+	err := s.DB.Use(ctx, func(conn *pgx.Conn) error {
+		return conn.QueryRow(ctx, `SELECT version(), clock_timestamp()`).Scan(&version, &now)
 	})
 	if err != nil {
-		return store.Fault(err)
+		return postgres.Fault(err)
 	}
 	var chunk grid.Chunk
-	for i, output := range []string{postgres, "Narugn " + s.version, operatingSystem()} {
-		chunk.Data, chunk.Rows = AppendOutput(chunk.Data, call, task.Here(), i+1, now, output), chunk.Rows+1
+	for i, output := range []string{version, "Narugn " + s.Version, operatingSystem()} {
+		chunk.Data, chunk.Rows = clock.AppendRow(chunk.Data, rows.Task.Here(), i+1, now, output), chunk.Rows+1
 	}
-	return task.Emit(ctx, chunk)
+	return rows.Task.Emit(ctx, chunk)
 }
 
 func operatingSystem() string {
@@ -131,55 +121,49 @@ func operatingSystem() string {
 	return unix.ByteSliceToString(name.Sysname[:]) + " " + unix.ByteSliceToString(name.Release[:]) + " " + unix.ByteSliceToString(name.Machine[:])
 }
 
-func (s *Service) serveFunction(ctx context.Context, task *grid.Task, call *callpb.Function) error {
-	if call.GetName() == "version" {
-		return s.serveVersion(ctx, task, call)
-	}
-	w, err := s.acquire(ctx, task, call.GetSession(), call.GetName())
+func (s *Service) serveFunction(ctx context.Context, rows *rpc.Rows, call functionWork) error {
+	w, err := s.acquire(ctx, rows.Task, call.Session, call.Name)
 	if err != nil {
 		return err
 	}
 	defer w.release()
-	rows := newEmitter(ctx, task)
-	result, err := w.Run(ctx, store.Work{Mode: store.Commit, Settings: w.settings, Repeats: true, Statements: []store.Statement{functionStatement(task, call)}}, rows)
+	rows.WithCell = true
+	statement := call.statement(rows.Task)
+	statement.SQL = wrap(statement.SQL, false, !w.settings.PrintsExactly())
+	result, err := w.Run(ctx, postgres.Work{Mode: postgres.Commit, Settings: w.settings, Statements: []postgres.Statement{statement}}, rows)
 	if err == nil {
 		// The function has committed, so rows that cannot be sent leave it neither complete nor undone.
-		if err := rows.flush(); err != nil {
+		if err := rows.Flush(); err != nil {
 			return grid.Ended(grid.Unknown, err)
 		}
 		return nil
 	}
-	if result.Failed == 0 && !result.Began && grid.AsFault(err).GetCode() == grid.CodeUndefinedFunction {
-		return s.unknownFunction(ctx, w, call.GetName(), err)
+	if result.Failed == 0 && !result.Began && grid.AsFault(err).GetCode() == grid.CodeUndefinedFunction && w.Reset() {
+		return unknownFunction(ctx, w, call.Name, err)
 	}
 	return err
 }
 
-func functionStatement(task *grid.Task, call *callpb.Function) store.Statement {
-	var payload []byte
-	if call.Payload != nil {
-		payload = []byte(call.GetPayload())
-	}
+func (call functionWork) statement(task *grid.Task) postgres.Statement {
 	walked := []byte{'{'}
 	for _, step := range task.Walked {
 		walked = append(append(walked, `"(\"`...), grid.At(step).String()...)
-		walked = time.UnixMicro(step.GetMicros()).UTC().AppendFormat(append(walked, `\",`...), "2006-01-02T15:04:05.000000Z")
-		walked = append(walked, `)",`...)
+		walked = append(timestamp(append(walked, `\",`...), time.UnixMicro(step.GetMicros())), `)",`...)
 	}
 	walked[len(walked)-1] = '}'
-	statement, when := store.Statement{Params: [][]byte{payload, walked}}, "t"
-	if !call.GetAbsolute() {
+	statement, when := postgres.Statement{Params: [][]byte{call.Payload, walked}}, "t"
+	if !call.Clock.Absolute {
 		when = "t OPERATOR(pg_catalog.-) $3::pg_catalog.timestamptz"
-		statement.Params = append(statement.Params, time.UnixMicro(call.GetBegan()).UTC().AppendFormat(nil, "2006-01-02T15:04:05.000000Z"))
+		statement.Params = append(statement.Params, timestamp(nil, time.UnixMicro(call.Clock.Began)))
 	}
-	statement.SQL = "SELECT z::pg_catalog.int8, " + when + ", output FROM " + pgx.Identifier{"narugn_logic", "cell_" + call.GetName()}.Sanitize() +
+	statement.SQL = "SELECT z::pg_catalog.int8, " + when + ", output FROM " + pgx.Identifier{"narugn_logic", "cell_" + call.Name}.Sanitize() +
 		"($1::pg_catalog.text[], $2::narugn.cdt[]) AS f(z, t, output)"
 	return statement
 }
 
 // unknownFunction explains that there is no such cell function, and suggests the nearest that there is.
-func (s *Service) unknownFunction(ctx context.Context, w worker, name string, cause error) error {
-	rows, _ := w.Pgx().Query(ctx, `SELECT DISTINCT pg_catalog.substr(proname, 6) FROM pg_catalog.pg_proc
+func unknownFunction(ctx context.Context, w worker, name string, cause error) error {
+	rows, _ := w.Driver().Query(ctx, `SELECT DISTINCT pg_catalog.substr(proname, 6) FROM pg_catalog.pg_proc
 		WHERE pronamespace = 'narugn_logic'::pg_catalog.regnamespace AND proname LIKE 'cell\_%'`)
 	names, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	if ctx.Err() != nil {
@@ -193,7 +177,7 @@ func (s *Service) unknownFunction(ctx context.Context, w worker, name string, ca
 		return grid.Faultf(grid.CodeUndefinedFunction, "function cell_%s is not a cell function", name).
 			WithHint("Declare it as cell_%s(payload text[], walked cdt[], OUT z bigint, OUT t timestamptz, OUT output text) RETURNS SETOF record.", name)
 	}
-	names = append(slices.AppendSeq(names, maps.Keys(s.core)), "ping", "version")
+	names = append(names, BuiltIn...)
 	slices.Sort(names)
 	typed := strings.TrimPrefix(strings.ToLower(name), "cell_")
 	nearest := slices.MinFunc(names, func(a, b string) int {

@@ -3,66 +3,87 @@ package calls
 import (
 	"context"
 	"slices"
-	"time"
+	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/base/sqltext"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres"
 )
 
-func buildsIndexConcurrently(sql string) bool {
-	head := sqltext.Statement{Text: sql}.Head(12)
-	return (head[0].Is("CREATE") || head[0].Is("REINDEX")) && slices.ContainsFunc(head, func(t sqltext.Token) bool { return t.Is("CONCURRENTLY") })
+// indexCheck returns the statement that fails if the index which sql creates by name is invalid, if sql is of that kind.
+func indexCheck(sql string) (check postgres.Statement, ok bool) {
+	statement := sqltext.Statement{Text: sql}
+	if statement.Keyword() != "CREATE" {
+		return check, false
+	}
+	head := statement.Head(16)
+	on := slices.IndexFunc(head, func(t sqltext.Token) bool { return t.Is("ON") })
+	if !head[1].Is("INDEX") && !head[2].Is("INDEX") || on < 3 || on > 9 || head[on-1].Is("INDEX") || head[on-1].Is("CONCURRENTLY") {
+		return check, false
+	}
+	var table strings.Builder
+	for _, token := range head[on+1:] {
+		if token.Is("(") || token.Is("USING") || token.Is("*") {
+			break
+		}
+		if !token.Is("ONLY") {
+			table.WriteString(token.Text)
+		}
+	}
+	return postgres.Text("CALL narugn._require_valid_index($1, $2)", head[on-1].Text, table.String()), true
 }
 
-// indexBesideCaller builds an index concurrently in the database that the call comes from.
-//
-// The last thing that such a build does is to wait for every older snapshot, and the calling statement
-// has one. By then the index is built and checked, so the cell answers, and the build ends when the
-// caller's transaction does. That wait has no limit, so this function keeps the limit on the others.
-func (s *Service) indexBesideCaller(ctx context.Context, w worker, work store.Work, rows *emitter, caller uint32) error {
-	lockTimeout := "10s"
-	if i := slices.Index(work.Settings, "lock_timeout"); i >= 0 && i%2 == 0 {
-		lockTimeout = work.Settings[i+1]
-	}
-	work.Settings = append(slices.Clip(work.Settings), "lock_timeout", "0")
-	builder := w.Pgx().PgConn().PID()
-	build, abandon := context.WithCancel(context.WithoutCancel(ctx))
-	built := make(chan error, 1)
-	go func() {
-		defer abandon()
-		defer w.release()
-		_, err := w.Run(build, work, nil)
-		built <- err
-	}()
-	for {
-		select {
-		case err := <-built:
-			return err
-		case <-ctx.Done():
-			abandon()
-			return <-built
-		case <-time.After(20 * time.Millisecond):
-		}
-		var waitsForCaller, waitedTooLong bool
-		err := s.store.Use(ctx, func(conn *pgx.Conn) error {
-			return conn.QueryRow(ctx, `SELECT
-				EXISTS (SELECT FROM pg_stat_progress_create_index
-				         WHERE pid = $1 AND phase = 'waiting for old snapshots' AND $2 = ANY (pg_blocking_pids(pid))),
-				EXISTS (SELECT FROM pg_locks WHERE pid = $1 AND waitstart < clock_timestamp() - $3::text::interval)`,
-				builder, caller, lockTimeout).Scan(&waitsForCaller, &waitedTooLong)
-		})
-		switch {
-		case err != nil: // the build's own connection will tell if the database has gone
-		case waitsForCaller:
-			return rows.Notice(&grid.Fault{Severity: "NOTICE", Code: "00000", Message: "the index is built, and comes into use when this transaction ends"})
-		case waitedTooLong:
-			if abandon(); <-built == nil {
-				return nil
-			}
-			return grid.Faultf(grid.CodeLockTimeout, "canceling statement due to lock timeout")
+// runCheckingIndexes runs work, and does not let an invalid index pass for one that already exists.
+func (w worker) runCheckingIndexes(ctx context.Context, work postgres.Work, sink postgres.Sink) (postgres.Result, error) {
+	var checks []postgres.Statement
+	for _, statement := range work.Statements {
+		if check, ok := indexCheck(statement.SQL); ok {
+			checks = append(checks, check)
 		}
 	}
+	if work.Mode != postgres.Alone || checks == nil {
+		work.Statements = slices.Concat(work.Statements, checks)
+		return w.Run(ctx, work, sink)
+	}
+	result, err := w.Run(ctx, work, sink)
+	if err == nil || grid.AsFault(err).GetCode() == pgerrcode.DuplicateTable {
+		work.Mode, work.Statements = postgres.ReadOnly, checks
+		if _, invalid := w.Run(ctx, work, nil); invalid != nil && grid.AsFault(invalid).GetCode() == grid.CodeNotReady {
+			err = invalid
+		}
+	}
+	return result, err
+}
+
+// invalidIndexes lists the indexes that are invalid and that nobody is building, less the builder itself.
+func (s *Service) invalidIndexes(ctx context.Context, builder uint32) (names []string, err error) {
+	err = s.DB.Use(ctx, func(conn *pgx.Conn) error {
+		rows, _ := conn.Query(ctx, `SELECT indexrelid::regclass::text FROM pg_index JOIN pg_class ON oid = indexrelid
+			WHERE NOT indisvalid AND relkind = 'i'
+			  AND NOT EXISTS (SELECT FROM pg_stat_progress_create_index WHERE index_relid = indexrelid AND pid <> $1) ORDER BY 1`, builder) // the error comes with the rows
+		names, err = pgx.CollectRows(rows, pgx.RowTo[string])
+		return err
+	})
+	return names, err
+}
+
+// nameInvalidIndexes adds the indexes that failed work has left invalid to its error.
+func (s *Service) nameInvalidIndexes(builder uint32, before []string, cause error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), s.Node.DeadAfter()/2)
+	defer cancel()
+	after, err := s.invalidIndexes(ctx, builder)
+	left := strings.Join(slices.DeleteFunc(after, func(name string) bool { return slices.Contains(before, name) }), ", ")
+	fault := grid.AsFault(cause)
+	switch {
+	case err != nil:
+		fault.Message += "; it may have left an index invalid"
+		return grid.Ended(grid.OutcomeOf(cause), fault)
+	case left == "":
+		return cause
+	}
+	fault.Message += "; it left index " + left + " invalid"
+	return fault.WithHint("An invalid index slows writes and serves no query. Remove it with DROP INDEX CONCURRENTLY, and try again.")
 }

@@ -3,31 +3,16 @@ package calls
 import (
 	"bytes"
 	"encoding/json"
-	"strings"
 
 	"github.com/jackc/pgerrcode"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres"
 )
 
-// A cell makes json, which keeps a repeated key where jsonb would drop its value. The caller's database reads it as jsonb.
-const jsonSuffix = "\n) SELECT pg_catalog.to_json(narugn_row.*) FROM narugn_row"
-
-// asJSON makes a statement return each row as one object.
-func asJSON(sql string) string { return "WITH narugn_row AS (\n" + sql + jsonSuffix }
-
-// guardJSON makes the sink refuse repeated column names, if the statement came from [asJSON].
-func guardJSON(sql string, sink store.Sink) store.Sink {
-	if !strings.HasSuffix(sql, jsonSuffix) {
-		return sink
-	}
-	return &distinctKeys{Sink: sink}
-}
-
-// distinctKeys checks the first row, whose keys are those of all.
+// distinctKeys refuses rows of JSON that repeat a column's name. It checks the first, whose keys are those of all.
 type distinctKeys struct {
-	store.Sink
+	postgres.Sink
 	checked bool
 }
 

@@ -7,41 +7,41 @@
 package deploy
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"log/slog"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/frontend/door"
-	"github.com/narugn/narugn/internal/gate"
-	"github.com/narugn/narugn/internal/service/calls"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/base/rwlock"
+	"github.com/narugn/narugn/internal/postgres/database"
+	"github.com/narugn/narugn/internal/rpc"
+	"github.com/narugn/narugn/logic"
 )
 
-// The kinds of crawl.
 const (
-	kindSurvey  = "logic.survey"
-	kindLoad    = "logic.load"
-	kindFollow  = "logic.follow"
-	kindHistory = "logic.history"
-	kindScript  = "logic.script"
+	surveyOp rpc.Method[survey, grid.LogicVersion] = "logic.survey"
+	loadOp   rpc.Method[order, outcome]            = "logic.load"
+	// followOp answers whether the cell holds a step towards the grid's Logic for the commit.
+	followOp  rpc.Method[rpc.None, bool]            = "logic.follow"
+	historyOp rpc.Method[rpc.None, logic.History]   = "logic.history"
+	scriptOp  rpc.Method[grid.LogicVersion, string] = "logic.script"
 )
 
 // Config describes a Service.
 type Config struct {
-	Node   *grid.Node
-	Store  *store.Store
-	Calls  *calls.Service
-	Door   *door.Door
-	Logger *slog.Logger
+	Node *grid.Node
+	DB   *database.DB
+	// PauseCalls holds back the calls that this cell makes, and waits for those under way.
+	PauseCalls func(context.Context) (resume func(), err error)
+	Logger     *slog.Logger
 }
 
 // Service is one cell's side of loads: those that it directs, and its share of others'.
 type Service struct {
 	Config
 	// catalogs keeps the sweep from dropping what a load is reading.
-	catalogs  gate.Gate
+	catalogs  rwlock.RWLock
 	sweepDue  signal
 	followDue signal
 }
@@ -49,14 +49,13 @@ type Service struct {
 // New makes the service. Run [Service.Follow] and [Service.Sweep] once the cell has started.
 func New(config Config) *Service {
 	s := &Service{Config: config, sweepDue: make(signal, 1), followDue: make(signal, 1)}
-	s.Node.Handle(kindSurvey, s.serveSurvey)
-	s.Node.Handle(kindLoad, s.serveLoad)
-	s.Node.Handle(kindFollow, s.serveFollow)
-	s.Node.Handle(kindHistory, s.serveHistory)
-	s.Node.Handle(kindScript, s.serveScript)
-	s.handleRequests()
-	s.Store.Listen("narugn_sweep", func(string) { s.sweepDue.raise() })
-	s.Store.OnConnect(func(ctx context.Context) error {
+	surveyOp.Serve(s.Node, s.serveSurvey)
+	loadOp.Serve(s.Node, s.serveLoad)
+	followOp.Serve(s.Node, s.serveFollow)
+	historyOp.Serve(s.Node, func(ctx context.Context, _ *grid.Task, _ rpc.None) (logic.History, error) { return s.history(ctx) })
+	scriptOp.Serve(s.Node, func(ctx context.Context, _ *grid.Task, v grid.LogicVersion) (string, error) { return s.script(ctx, v) })
+	s.DB.Listen("narugn_sweep", func(string) { s.sweepDue.raise() })
+	s.DB.OnConnect(func(ctx context.Context, _ *pgx.Conn) error {
 		s.sweepDue.raise()
 		s.followDue.raise()
 		return s.readHead(ctx)
@@ -72,39 +71,4 @@ func (s signal) raise() {
 	case s <- struct{}{}:
 	default:
 	}
-}
-
-// encode makes a message: one line of JSON, and then a script as it is.
-func encode(head any, script string) []byte {
-	line, err := json.Marshal(head)
-	if err != nil {
-		panic(err) // the messages are plain structs
-	}
-	return append(append(line, '\n'), script...)
-}
-
-func decode(message []byte, head any) (script string, err error) {
-	line, rest, _ := bytes.Cut(message, []byte{'\n'})
-	if err := json.Unmarshal(line, head); err != nil {
-		return "", grid.Faultf(grid.CodeProtocol, "a message about Logic is malformed: %v", err)
-	}
-	return string(rest), nil
-}
-
-func answer(ctx context.Context, task *grid.Task, head any, script string) error {
-	return task.Emit(ctx, grid.Chunk{Data: encode(head, script)})
-}
-
-// step runs one crawl of a transaction, and returns the answers of the cells that gave one.
-func step[A any](ctx context.Context, txn *grid.Txn, kind string, body []byte) (map[grid.Coord]A, error) {
-	answers := map[grid.Coord]A{}
-	err := txn.Step(ctx, kind, body, func(e grid.Event) (err error) {
-		if len(e.Data) > 0 {
-			var a A
-			_, err = decode(e.Data, &a)
-			answers[e.At] = a
-		}
-		return err
-	})
-	return answers, err
 }

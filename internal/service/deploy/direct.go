@@ -7,17 +7,19 @@ import (
 	"slices"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/service/calls"
+	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/logic"
 )
 
-// mode is what a caller wants of a script.
-type mode int
+// Mode is what a caller wants of a script.
+type Mode int
 
+// The modes.
 const (
-	modeLoad   mode = iota
-	modeDeploy      // load it unless that would change nothing
-	modePlan        // try it and roll it back
+	Load   Mode = iota
+	Deploy      // load it unless that would change nothing
+	Plan        // try it and roll it back
 )
 
 // errUnchanged rolls back a transaction that has nothing to commit.
@@ -26,8 +28,8 @@ var errUnchanged = errors.New("the Logic is unchanged")
 // campaign is one load, as the calling cell directs it.
 type campaign struct {
 	*Service
-	caller calls.Caller
-	mode   mode
+	caller caller.Caller
+	mode   Mode
 	// choose returns the script and the version that it restores, once the load's turn has come.
 	choose func(ctx context.Context, base grid.LogicVersion) (script *logic.Script, restores uint64, err error)
 
@@ -39,18 +41,19 @@ type campaign struct {
 }
 
 // direct runs the load. After a nil error, the cells whose report is OK have an outcome.
-func (c *campaign) direct(ctx context.Context, sink calls.Sink) error {
+func (c *campaign) direct(ctx context.Context, sink rpc.NoticeSink) error {
 	m := c.awaitFollowers(ctx)
 	if m.Self == nil {
-		return calls.ErrNotConfigured
+		return rpc.ErrNotConfigured
 	}
 	c.members = m.Members
-	c.version = logic.Version{Origin: m.Self.At.String(), Settings: c.caller.Settings, LoadedAt: c.caller.Began}
+	c.version = logic.Version{Origin: m.Self.At.String(), Settings: scriptSettings(c.caller.Settings), LoadedAt: c.caller.Began}
 	var err error
+	lockTimeout, _ := c.caller.Settings.LockTimeout()
 	// A plan goes on past missing cells, to list them with those that refuse.
 	c.reports, err = c.Node.Atomic(ctx, grid.AtomicSpec{
-		Cells: slices.Compact(slices.Clone(m.Places())), Partial: c.caller.Partial || c.mode == modePlan,
-		Patience: c.caller.Settings.LockTimeout(), Steps: c.steps,
+		Cells: m.Places(), Partial: c.caller.Partial || c.mode == Plan,
+		Patience: lockTimeout, Steps: c.steps,
 	})
 	if errors.Is(err, errUnchanged) {
 		for i, r := range c.reports {
@@ -60,14 +63,20 @@ func (c *campaign) direct(ctx context.Context, sink calls.Sink) error {
 		}
 		err = nil
 	}
-	if err == nil && c.mode == modePlan && !c.caller.Partial {
+	if err == nil && c.mode == Plan && !c.caller.Partial {
 		return nil
 	}
-	err = calls.ConcludeAtomic(c.reports, err, sink)
+	err = rpc.ConcludeAtomic(m, c.reports, err, sink)
 	if err != nil && grid.AsFault(err).GetCode() == grid.CodePartlyCommitted {
 		return grid.AsFault(err).WithHint("The cells settle on one version by themselves. \"narugn status\" shows which.")
 	}
 	return err
+}
+
+// scriptSettings returns those of a caller's settings that a version keeps. A script was split with standard strings, and
+// the caller's own backend keeps its statement_timeout, which must not stop a cell that catches up later.
+func scriptSettings(settings caller.Settings) caller.Settings {
+	return settings.Without("standard_conforming_strings", "statement_timeout")
 }
 
 // awaitFollowers gives cells that are catching up a moment to arrive, so that a load need not fail for them.
@@ -92,7 +101,7 @@ func (c *campaign) awaitFollowers(ctx context.Context) *grid.Map {
 }
 
 func (c *campaign) steps(ctx context.Context, txn *grid.Txn) error {
-	heads, err := step[grid.LogicVersion](ctx, txn, kindSurvey, encode(survey{Pause: c.mode != modePlan, Patience: patienceOf(c.caller.Settings)}, ""))
+	heads, err := surveyOp.Step(ctx, txn, survey{Pause: c.mode != Plan, Patience: patienceOf(c.caller.Settings)})
 	if err != nil {
 		return err
 	}
@@ -111,14 +120,14 @@ func (c *campaign) steps(ctx context.Context, txn *grid.Txn) error {
 	for _, member := range c.absent(current) {
 		c.version.Absent = append(c.version.Absent, member.Id)
 	}
-	request := order{Base: c.base, Version: c.version, Trial: c.mode == modePlan, Brief: c.mode == modeLoad && restores == 0}
-	if c.outcomes, err = step[outcome](ctx, txn, kindLoad, encode(request, script.Text)); err != nil {
+	request := order{Script: script.Text, Base: c.base, Version: c.version, Trial: c.mode == Plan, Brief: c.mode == Load && restores == 0}
+	if c.outcomes, err = loadOp.Step(ctx, txn, request); err != nil {
 		return err
 	}
 	if err := c.checkMajority(txn.Cells()); err != nil {
 		return err
 	}
-	if c.mode == modePlan || c.mode == modeDeploy && c.unchanged() {
+	if c.mode == Plan || c.mode == Deploy && c.unchanged() {
 		return errUnchanged
 	}
 	return c.caller.Confirm()
@@ -166,6 +175,6 @@ func (c *campaign) checkMajority(present []grid.Coord) error {
 		missing = append(missing, member.At)
 	}
 	return grid.Faultf(grid.CodeUnreachable, "a load needs more than half of the %d cells, and only %d can take it", len(c.members), len(present)).
-		WithDetail("Down or behind: %s.", grid.List(missing)).
+		WithDetail("Down or behind: %s.", c.Node.Map().Names(missing)).
 		WithHint("Bring cells back, or remove those that are gone for good with remove_cell.")
 }

@@ -7,30 +7,28 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
+	"github.com/narugn/narugn/internal/base/backoff"
+	"github.com/narugn/narugn/internal/postgres/database"
+	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/logic"
 )
 
-// After a failure, a cell tries again ever less often. A try holds up the cell's writers,
-// so the pause is also at least restFactor times as long as the try took.
-const (
-	firstRetry = 100 * time.Millisecond
-	lastRetry  = 5 * time.Second
-	restFactor = 2
-)
+var followRetries = backoff.Policy{First: 100 * time.Millisecond, Longest: 5 * time.Second}
+
+// A try holds up the cell's writers, so the pause after one is also at least restFactor times as long as it took.
+const restFactor = 2
 
 // Follow keeps the cell on the grid's Logic until ctx ends.
 func (s *Service) Follow(ctx context.Context) {
 	var failed grid.LogicVersion // the goal of the last try, if that failed
 	var retry <-chan time.Time
-	pause := firstRetry
+	failures := 0
 	for ctx.Err() == nil {
 		changed, m := s.Node.Changed(), s.Node.Map()
 		if m.Logic != failed {
-			retry, pause = nil, firstRetry
+			retry, failures = nil, 0
 		}
 		if m.Self != nil && m.Self.Behind != "" && grid.LogicOf(m.Self.Record) == m.Logic {
 			s.Node.Publish(func(r *wire.Record) { r.Behind = "" }) // the newer version has left the grid
@@ -40,7 +38,8 @@ func (s *Service) Follow(ctx context.Context) {
 			if s.tryToFollow(ctx, m) {
 				continue
 			}
-			failed, retry, pause = m.Logic, time.After(max(pause, restFactor*time.Since(began))), min(2*pause, lastRetry)
+			failures++
+			failed, retry = m.Logic, time.After(max(followRetries.After(failures), restFactor*time.Since(began)))
 		}
 		select {
 		case <-changed:
@@ -54,15 +53,15 @@ func (s *Service) Follow(ctx context.Context) {
 }
 
 func (s *Service) lags(m *grid.Map) bool {
-	return m.Self != nil && s.Store.Problem() == "" && s.Store.Logic() != m.Logic
+	return m.Self != nil && s.DB.Problem() == "" && s.DB.Logic.Version() != m.Logic
 }
 
 // tryToFollow takes one step, under the cell's write slot as any load does, and reports whether the cell moved.
 func (s *Service) tryToFollow(ctx context.Context, m *grid.Map) bool {
-	before := s.Store.Logic()
+	before := s.DB.Logic.Version()
 	reports, err := s.Node.Atomic(ctx, grid.AtomicSpec{Cells: []grid.Coord{m.Self.At}, Steps: func(ctx context.Context, txn *grid.Txn) error {
-		held, err := step[grid.LogicVersion](ctx, txn, kindFollow, nil)
-		if err == nil && len(held) == 0 {
+		held, err := followOp.Step(ctx, txn, rpc.None{})
+		if err == nil && !held[m.Self.At] {
 			return errUnchanged
 		}
 		return err
@@ -70,7 +69,7 @@ func (s *Service) tryToFollow(ctx context.Context, m *grid.Map) bool {
 	if err != nil && !errors.Is(err, errUnchanged) && ctx.Err() == nil {
 		s.explainLag(cmp.Or(reports[0].Fault, grid.AsFault(err)))
 	}
-	return s.Store.Logic() != before
+	return s.DB.Logic.Version() != before
 }
 
 func (s *Service) explainLag(fault *grid.Fault) {
@@ -94,51 +93,47 @@ func source(m *grid.Map) (at grid.Coord, found bool) {
 	return at, found
 }
 
-// serveFollow answers with the version that it holds for the commit, or not at all if there is nothing to do.
-func (s *Service) serveFollow(ctx context.Context, task *grid.Task) error {
+func (s *Service) serveFollow(ctx context.Context, task *grid.Task, _ rpc.None) (held bool, err error) {
 	head, err := s.head(ctx)
 	m := s.Node.Map()
 	if err != nil || m.Self == nil || head == m.Logic {
-		return err
+		return false, err
 	}
 	from, found := source(m)
 	if !found {
-		return grid.Faultf(grid.CodeNotReady, "it has Logic version %d, and no cell that has version %d is up; a partial load would replace that", head.Number, m.Logic.Number)
+		return false, grid.Faultf(grid.CodeNotReady, "it has Logic version %d, and no cell that has version %d is up; a partial load would replace that", head.Number, m.Logic.Number)
 	}
 	own, err := s.history(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
-	var goal logic.History
-	if _, err := s.fetch(ctx, from, kindHistory, nil, &goal); err != nil {
-		return err
+	goal, err := fetch(ctx, s.Node, from, historyOp, rpc.None{})
+	if err != nil {
+		return false, err
 	}
 	next, ok := own.Towards(goal, m.Self.Id)
 	if !ok || goal.Head().Number < head.Number {
-		return nil // the map was out of date
+		return false, nil // the map was out of date
 	}
 	v := next.Record.Head()
-	err = s.change(ctx, task, v, false, func(conn *pgx.Conn) error { return s.takeStep(ctx, conn, from, next) })
+	err = s.change(ctx, task, v, false, func(conn database.Conn) error { return s.takeStep(ctx, conn, from, next) })
 	if fault, ok := errors.AsType[*grid.Fault](err); ok {
 		fault.Message = fmt.Sprintf("it cannot load Logic version %d: %s", v.Number, fault.GetMessage())
 	}
-	if err != nil {
-		return err
-	}
-	return answer(ctx, task, nameOf(v), "")
+	return err == nil, err
 }
 
-func (s *Service) takeStep(ctx context.Context, conn *pgx.Conn, from grid.Coord, next logic.Step) error {
-	_, err := conn.Exec(ctx, "DELETE FROM narugn.logic_version WHERE number > $1", next.Keep)
+func (s *Service) takeStep(ctx context.Context, conn database.Conn, from grid.Coord, next logic.Step) error {
+	_, err := conn.Driver().Exec(ctx, "DELETE FROM narugn.logic_version WHERE number > $1", next.Keep)
 	if err != nil {
 		return err
 	}
 	var script string
 	for _, version := range next.Record {
-		if script, err = s.fetch(ctx, from, kindScript, nameOf(version), new(grid.LogicVersion)); err != nil {
+		if script, err = fetch(ctx, s.Node, from, scriptOp, nameOf(version)); err != nil {
 			return err
 		}
-		if err := record(ctx, conn, version, script); err != nil {
+		if err := record(ctx, conn.Driver(), version, script); err != nil {
 			return err
 		}
 	}

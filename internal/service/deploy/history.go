@@ -2,12 +2,14 @@ package deploy
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/logic"
 )
 
@@ -21,14 +23,14 @@ var inDoubt = grid.LogicVersion{Hash: "in doubt"}
 // readHead finds out which version the database holds. The lock waits out a load that is still committing.
 func (s *Service) readHead(ctx context.Context) error {
 	var head grid.LogicVersion
-	err := s.Store.Use(ctx, func(conn *pgx.Conn) error {
+	err := s.DB.Use(ctx, func(conn *pgx.Conn) error {
 		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{BeginQuery: "BEGIN; LOCK narugn.logic_version IN SHARE MODE"}, func(tx pgx.Tx) error {
 			return tx.QueryRow(ctx, `SELECT coalesce(max(number), 0), coalesce((SELECT hash FROM narugn.logic_version ORDER BY number DESC LIMIT 1), '')
 				FROM narugn.logic_version`).Scan(&head.Number, &head.Hash)
 		})
 	})
 	if err != nil {
-		return store.Fault(err)
+		return postgres.Fault(err)
 	}
 	s.setHead(head)
 	return nil
@@ -36,37 +38,37 @@ func (s *Service) readHead(ctx context.Context) error {
 
 // head returns the database's version to whoever has the cell's write slot.
 func (s *Service) head(ctx context.Context) (grid.LogicVersion, error) {
-	if problem := s.Store.Problem(); problem != "" {
-		return grid.LogicVersion{}, grid.Ended(grid.Unreachable, grid.Faultf(grid.CodeUnreachable, "%s", problem))
+	if err := s.DB.Available(); err != nil {
+		return grid.LogicVersion{}, err
 	}
-	if s.Store.Logic() == inDoubt {
+	if s.DB.Logic.Version() == inDoubt {
 		if err := s.readHead(ctx); err != nil {
 			return grid.LogicVersion{}, grid.Ended(grid.Unreachable, err)
 		}
 	}
-	return s.Store.Logic(), nil
+	return s.DB.Logic.Version(), nil
 }
 
 func (s *Service) setHead(head grid.LogicVersion) {
-	s.Store.SetLogic(head)
+	s.DB.Logic.SetVersion(head)
 	s.Node.Publish(func(r *wire.Record) { r.LogicVersion, r.LogicHash, r.Behind = head.Number, head.Hash, "" })
 }
 
 func (s *Service) history(ctx context.Context) (history logic.History, err error) {
-	err = s.Store.Use(ctx, func(conn *pgx.Conn) error {
+	err = s.DB.Use(ctx, func(conn *pgx.Conn) error {
 		rows, _ := conn.Query(ctx, `SELECT number, parent, hash, restores, origin, absent, settings, loaded_at
 			FROM narugn.logic_version ORDER BY number`) // CollectRows returns the error
 		history, err = pgx.CollectRows(rows, pgx.RowToStructByPos[logic.Version])
 		return err
 	})
-	return history, store.Fault(err)
+	return history, postgres.Fault(err)
 }
 
 func (s *Service) script(ctx context.Context, version grid.LogicVersion) (script string, err error) {
-	err = s.Store.Use(ctx, func(conn *pgx.Conn) error {
+	err = s.DB.Use(ctx, func(conn *pgx.Conn) error {
 		return conn.QueryRow(ctx, "SELECT script FROM narugn.logic_version WHERE number = $1 AND hash = $2", version.Number, version.Hash).Scan(&script)
 	})
-	return script, store.Fault(err)
+	return script, postgres.Fault(err)
 }
 
 func record(ctx context.Context, conn *pgx.Conn, v logic.Version, script string) error {
@@ -76,31 +78,11 @@ func record(ctx context.Context, conn *pgx.Conn, v logic.Version, script string)
 	return err
 }
 
-func (s *Service) serveHistory(ctx context.Context, task *grid.Task) error {
-	history, err := s.history(ctx)
-	if err != nil {
-		return err
-	}
-	return answer(ctx, task, history, "")
-}
-
-func (s *Service) serveScript(ctx context.Context, task *grid.Task) error {
-	var version grid.LogicVersion
-	if _, err := decode(task.Body, &version); err != nil {
-		return err
-	}
-	script, err := s.script(ctx, version)
-	if err != nil {
-		return err
-	}
-	return answer(ctx, task, version, script)
-}
-
-// fetch asks one cell, decodes the head of its answer, and returns the script that follows.
-func (s *Service) fetch(ctx context.Context, from grid.Coord, kind string, request, head any) (string, error) {
-	a := s.Node.Ask(ctx, grid.Spec{Kind: kind, Body: encode(request, ""), Cells: []grid.Coord{from}})[0]
+// fetch asks one cell for a part of its Logic.
+func fetch[Request, Value any](ctx context.Context, node *grid.Node, from grid.Coord, op rpc.Method[Request, Value], request Request) (Value, error) {
+	a := op.Ask(ctx, node, []grid.Coord{from}, request)[0]
 	if a.Outcome != grid.OK {
-		return "", grid.Ended(grid.Unreachable, grid.Faultf(grid.CodeUnreachable, "cell %v did not send its Logic: %s", from, a.Fault.GetMessage()))
+		return a.Value, postgres.NotRun(fmt.Sprintf("cell %s did not send its Logic: %s", node.Map().Name(from), a.Fault.GetMessage()))
 	}
-	return decode(a.Data, head)
+	return a.Value, nil
 }

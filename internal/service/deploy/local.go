@@ -9,8 +9,10 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/service/deploy/load"
-	"github.com/narugn/narugn/internal/store"
 	"github.com/narugn/narugn/logic"
 )
 
@@ -21,21 +23,12 @@ type survey struct {
 	Patience time.Duration
 }
 
-func (s *Service) serveSurvey(ctx context.Context, task *grid.Task) error {
-	var request survey
-	if _, err := decode(task.Body, &request); err != nil {
-		return err
-	}
+func (s *Service) serveSurvey(ctx context.Context, task *grid.Task, request survey) (grid.LogicVersion, error) {
 	head, err := s.head(ctx)
-	if err != nil {
-		return err
+	if err == nil && request.Pause {
+		err = closeUntilEnd(ctx, task, request.Patience, s.PauseCalls)
 	}
-	if request.Pause {
-		if err := closeUntilEnd(ctx, task, request.Patience, s.Calls.Pause); err != nil {
-			return err
-		}
-	}
-	return answer(ctx, task, head, "")
+	return head, err
 }
 
 // closeUntilEnd closes a gate to calls for the rest of the task's transaction.
@@ -53,8 +46,9 @@ func closeUntilEnd(ctx context.Context, task *grid.Task, patience time.Duration,
 	return task.AtEnd(reopen)
 }
 
-// order tells a cell to load the script that follows it.
+// order tells a cell to load a script.
 type order struct {
+	Script  string
 	Base    grid.LogicVersion // what the cell must have
 	Version logic.Version
 	Trial   bool // roll it back at once, and answer with the error if it fails
@@ -68,36 +62,30 @@ type outcome struct {
 	Refusal *grid.Fault // of a trial
 }
 
-func (s *Service) serveLoad(ctx context.Context, task *grid.Task) error {
-	var o order
-	text, err := decode(task.Body, &o)
-	if err != nil {
-		return err
-	}
-	if head := s.Store.Logic(); head != o.Base {
+func (s *Service) serveLoad(ctx context.Context, task *grid.Task, o order) (result outcome, err error) {
+	if head := s.DB.Logic.Version(); head != o.Base {
 		fault := grid.Faultf(grid.CodeNotReady, "it has Logic version %d, and the load builds on version %d", head.Number, o.Base.Number)
-		return grid.Ended(grid.Behind, fault.WithHint("%s", cmp.Or(s.behind(), "Cells catch up by themselves: try again in a moment.")))
+		return result, grid.Ended(grid.Behind, fault.WithHint("%s", cmp.Or(s.behind(), "Cells catch up by themselves: try again in a moment.")))
 	}
-	var result outcome
-	err = s.change(ctx, task, o.Version, o.Trial, func(conn *pgx.Conn) (err error) {
-		if result.Jobs, err = runningJobs(ctx, conn); err != nil {
+	err = s.change(ctx, task, o.Version, o.Trial, func(conn database.Conn) (err error) {
+		if result.Jobs, err = runningJobs(ctx, conn.Driver()); err != nil {
 			return err
 		}
-		if err := record(ctx, conn, o.Version, text); err != nil {
+		if err := record(ctx, conn.Driver(), o.Version, o.Script); err != nil {
 			return err
 		}
-		result.Report, err = run(ctx, conn, o.Version, text)
+		result.Report, err = run(ctx, conn, o.Version, o.Script)
 		return err
 	})
 	switch {
 	case err != nil && o.Trial && grid.OutcomeOf(err) == grid.Failed:
 		result = outcome{Refusal: grid.AsFault(err)}
 	case err != nil:
-		return err
+		return result, err
 	case o.Brief:
 		result.Changes = nil
 	}
-	return answer(ctx, task, result, "")
+	return result, nil
 }
 
 func (s *Service) behind() string {
@@ -113,12 +101,16 @@ func runningJobs(ctx context.Context, conn *pgx.Conn) ([]string, error) {
 	return pgx.CollectRows(rows, pgx.RowTo[string])
 }
 
-func run(ctx context.Context, conn *pgx.Conn, v logic.Version, text string) (load.Report, error) {
+func run(ctx context.Context, conn database.Conn, v logic.Version, text string) (load.Report, error) {
 	script, err := parse(text)
 	if err != nil {
 		return load.Report{}, err
 	}
-	report, err := load.Run(ctx, conn, script, load.Options{Version: v.Number, Patience: patienceOf(v.Settings), Settings: v.Settings})
+	settings, err := conn.Usable(ctx, v.Settings, text)
+	if err != nil {
+		return load.Report{}, err
+	}
+	report, err := load.Run(ctx, conn.Driver(), script, load.Options{Version: v.Number, Patience: patienceOf(v.Settings), Settings: settings})
 	if err != nil {
 		return load.Report{}, err
 	}
@@ -137,37 +129,42 @@ func parse(text string) (*logic.Script, error) {
 	return script, err
 }
 
-const defaultPatience = 10 * time.Second
-
-func patienceOf(settings store.Settings) time.Duration {
-	return cmp.Or(settings.LockTimeout(), defaultPatience)
+// patienceOf returns how long a load waits for calls and locks.
+func patienceOf(settings caller.Settings) time.Duration {
+	const forEver = 100 * 365 * 24 * time.Hour
+	if timeout, chosen := settings.LockTimeout(); chosen {
+		return cmp.Or(timeout, forEver)
+	}
+	return caller.DefaultLockTimeout
 }
 
 // change runs work, which brings the database to a version, in a transaction that the grid's decision ends.
 // A trial is rolled back at once.
-func (s *Service) change(ctx context.Context, task *grid.Task, v logic.Version, trial bool, work func(*pgx.Conn) error) error {
+func (s *Service) change(ctx context.Context, task *grid.Task, v logic.Version, trial bool, work func(database.Conn) error) error {
 	if !trial {
-		if err := closeUntilEnd(ctx, task, patienceOf(v.Settings), s.Store.LockLogic); err != nil {
+		if err := closeUntilEnd(ctx, task, patienceOf(v.Settings), s.DB.Logic.Lock); err != nil {
 			return err
 		}
 	}
-	reopen, err := s.catalogs.Close(ctx, nil)
+	reopen, err := s.catalogs.Lock(ctx, nil)
 	if err != nil {
 		return grid.Ended(grid.Skipped, err)
 	}
 	if err := task.AtEnd(reopen); err != nil {
 		return err
 	}
-	conn, err := s.Store.Acquire(ctx, store.Admin)
+	name := "narugn load from " + task.Origin().String()
+	conn, _, err := s.DB.Acquire(ctx, caller.Session{Rights: caller.Admin, Settings: v.Settings}, name, "")
 	if err != nil {
 		return err
 	}
-	err = conn.Apply(ctx, store.Settings{"application_name", "narugn load from " + task.Origin().String()})
+	conn.Expect(ctx, v.Settings)
+	err = conn.Apply(ctx, caller.Settings{"application_name", name})
 	if err == nil {
-		_, err = conn.Pgx().Exec(ctx, load.Begin+"; LOCK narugn.logic_version IN EXCLUSIVE MODE")
+		_, err = conn.Driver().Exec(ctx, load.Begin+"; LOCK narugn.logic_version IN EXCLUSIVE MODE")
 	}
 	if err == nil {
-		err = work(conn.Pgx())
+		err = work(conn)
 	}
 	if err != nil || trial {
 		return abandon(ctx, conn, err)
@@ -181,9 +178,10 @@ func (s *Service) change(ctx context.Context, task *grid.Task, v logic.Version, 
 
 // abandon rolls back, and gives the work's error the outcome that it stands for.
 // The connection is not used again, since a script that stopped halfway may have left anything on it.
-func abandon(ctx context.Context, conn *store.Conn, err error) error {
-	_, lost := conn.Pgx().Exec(ctx, "ROLLBACK")
-	conn.Discard()
+func abandon(ctx context.Context, conn database.Conn, err error) error {
+	_, lost := conn.Driver().Exec(ctx, "ROLLBACK")
+	conn.Retire()
+	conn.Release()
 	switch {
 	case err == nil:
 		return nil
@@ -192,12 +190,12 @@ func abandon(ctx context.Context, conn *store.Conn, err error) error {
 	case lost != nil:
 		return grid.Ended(grid.Unreachable, grid.Faultf(grid.CodeUnreachable, "the connection to its database broke, and its load was undone: %v", err))
 	}
-	return store.Fault(err)
+	return postgres.Fault(err)
 }
 
 // heldLoad is a load that waits for the decision. Calls wait too, so they see the new version with its number.
 type heldLoad struct {
-	*store.Held
+	*postgres.Held
 	service *Service
 	version grid.LogicVersion
 }
@@ -209,7 +207,7 @@ func (h *heldLoad) Commit(ctx context.Context) error {
 		s.setHead(h.version)
 		s.sweepDue.raise()
 	case grid.Unknown:
-		s.Store.SetLogic(inDoubt)
+		s.DB.Logic.SetVersion(inDoubt)
 		s.followDue.raise()
 	default:
 	}

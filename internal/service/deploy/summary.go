@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/frontend/door"
 	"github.com/narugn/narugn/internal/service/deploy/load"
 )
 
@@ -50,10 +49,10 @@ type summary map[line][]grid.Coord
 
 func (c *campaign) summarize() summary {
 	version := line{ofVersion, "loaded", "version", strconv.FormatUint(c.version.Number, 10)}
-	unchanged := c.mode != modeLoad && c.unchanged()
+	unchanged := c.mode != Load && c.unchanged()
 	if unchanged {
 		version.change, version.name = "unchanged", strconv.FormatUint(c.base.Number, 10)
-	} else if c.mode == modePlan {
+	} else if c.mode == Plan {
 		version.change = "would load"
 	}
 	s := summary{}
@@ -88,17 +87,17 @@ func explain(fault *grid.Fault) string {
 	return strings.Join(slices.DeleteFunc([]string{fault.GetMessage(), fault.GetDetail(), fault.GetHint()}, func(part string) bool { return part == "" }), "\n")
 }
 
-func (s summary) write(response *door.Response) error {
+// Line is one thing that a load did, or would do, with the cells that it holds for.
+type Line struct {
+	Change, Kind, Name string
+	Cells              []grid.Coord
+}
+
+func (s summary) lines() (lines []Line) {
 	for _, l := range slices.SortedFunc(maps.Keys(s), func(a, b line) int {
 		return cmp.Or(cmp.Compare(a.section, b.section), cmp.Compare(a.change, b.change), cmp.Compare(a.kind, b.kind), cmp.Compare(a.name, b.name))
 	}) {
-		quoted := make([]string, len(s[l]))
-		for i, at := range s[l] {
-			quoted[i] = `"` + at.String() + `"`
-		}
-		if err := response.Row([]byte(l.change), []byte(l.kind), append([]byte{}, l.name...), []byte("{"+strings.Join(quoted, ",")+"}")); err != nil {
-			return err
-		}
+		lines = append(lines, Line{l.change, l.kind, l.name, s[l]})
 	}
-	return nil
+	return lines
 }

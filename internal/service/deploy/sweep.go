@@ -15,17 +15,17 @@ const slowestSweep = time.Minute
 // Sweep drops what loads leave behind, until ctx ends.
 func (s *Service) Sweep(ctx context.Context) {
 	var due <-chan time.Time
-	for pause := firstRetry; ; {
+	for pause := followRetries.First; ; {
 		select {
 		case <-s.sweepDue:
-			pause = firstRetry
+			pause = followRetries.First
 		case <-due:
 		case <-ctx.Done():
 			return
 		}
 		err := load.Sweep(ctx, s.betweenLoads)
 		if err == nil {
-			due, pause = nil, firstRetry
+			due, pause = nil, followRetries.First
 			continue
 		}
 		if pause < slowestSweep && 2*pause >= slowestSweep && ctx.Err() == nil {
@@ -36,9 +36,9 @@ func (s *Service) Sweep(ctx context.Context) {
 }
 
 func (s *Service) betweenLoads(ctx context.Context, work func(*pgx.Conn) error) error {
-	if err := s.catalogs.Enter(ctx); err != nil {
+	if err := s.catalogs.RLock(ctx); err != nil {
 		return err
 	}
-	defer s.catalogs.Leave()
-	return s.Store.Use(ctx, work)
+	defer s.catalogs.RUnlock()
+	return s.DB.Use(ctx, work)
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
 	"github.com/narugn/narugn/internal/postgres/install"
+	"github.com/narugn/narugn/internal/postgres/owner"
 	"github.com/narugn/narugn/internal/service/membership"
-	"github.com/narugn/narugn/internal/store"
 )
 
 // atOnce bounds the connections that work on a server's databases takes.
@@ -70,7 +70,7 @@ func (db *database) read(ctx context.Context, conn *pgx.Conn) (err error) {
 	err = conn.QueryRow(ctx, `
 		SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'narugn' AND tablename = 'member'),
 		       EXISTS (SELECT FROM pg_namespace WHERE nspname = 'narugn' AND pg_get_userbyid(nspowner) <> current_user),
-		       NOT pg_try_advisory_xact_lock_shared($1)`, store.OwnerLock).Scan(&installed, &db.foreign, &db.served)
+		       NOT pg_try_advisory_xact_lock_shared($1)`, owner.Lock).Scan(&installed, &db.foreign, &db.served)
 	if err == nil && installed {
 		db.self, db.members, err = membership.Read(ctx, conn)
 	}
@@ -191,7 +191,7 @@ func tell(ctx context.Context, cells []*database, news ...*wire.Record) error {
 
 // own takes the lock that a cell's process holds, for the rest of the session.
 func own(ctx context.Context, conn *pgx.Conn) error {
-	_, err := conn.Exec(ctx, `SELECT set_config('lock_timeout', '15s', true), pg_advisory_lock($1)`, store.OwnerLock)
+	_, err := conn.Exec(ctx, `SELECT set_config('lock_timeout', '15s', true), pg_advisory_lock($1)`, owner.Lock)
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == pgerrcode.LockNotAvailable {
 		return grid.Faultf(grid.CodeInUse, "a Narugn process does not let the database go").WithHint("Stop that process, and try again.")
 	}

@@ -42,16 +42,6 @@ func (h *home) runClerk() {
 	}
 }
 
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 // look has the home search the store for jobs that it does not know yet.
 func (h *home) look() {
 	h.mu.Lock()

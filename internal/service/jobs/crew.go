@@ -5,11 +5,13 @@ import (
 	"time"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 // member is what a home knows of a cell, across all its jobs.
 type member struct {
 	at    grid.Coord
+	name  string // for messages
 	boot  uint64
 	slots int
 
@@ -48,14 +50,11 @@ func (h *hand) failed(segment int64, now time.Time) {
 		h.streak++
 	}
 	h.lastFailed = segment
-	h.benchedUntil = now.Add(backoff(h.streak))
+	h.benchedUntil = now.Add(retries.After(h.streak))
 }
 
-// backoff is the wait after the nth failure in a row.
-func backoff(n int) time.Duration {
-	const first, longest = 250 * time.Millisecond, 30 * time.Second
-	return min(first<<min(max(n-1, 0), 10), longest)
-}
+// retries spaces out the attempts after failures in a row.
+var retries = backoff.Policy{First: 250 * time.Millisecond, Longest: 30 * time.Second}
 
 // crew is the cells that work on one job.
 type crew struct {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/service/jobs/jobwire"
 )
 
 // noRows is the output of the batch that ends a cell's part of a KindEach job.
@@ -103,23 +102,23 @@ func (e *each) offer(now *moment) *lease {
 	return nil
 }
 
-func (e *each) report(l *lease, report *jobwire.Report, now time.Time) {
+func (e *each) report(l *lease, report *leaseReport, now time.Time) {
 	ln := e.lane(l.hand.at)
 	if ln == nil || ln.lease != l {
 		return
 	}
-	for _, outcome := range report.GetOutcomes() {
-		batch := outcome.GetSegment()
-		if fault := outcome.GetFault(); fault != nil {
+	for _, outcome := range report.Outcomes {
+		batch := outcome.Segment
+		if fault := outcome.Fault; fault != nil {
 			e.fail(ln, batch, failure{on: l.hand, fault: fault, at: now})
 			return
 		}
 		if batch <= l.first { // the cell may have gone back to an earlier batch
 			e.results = slices.DeleteFunc(e.results, func(r Result) bool { return r.Cell == ln.at && r.Segment >= batch })
 		}
-		e.keep(Result{Segment: batch, Cell: ln.at, Attempts: ln.attempts() + 1, LastError: ln.lastError, Output: outcome.GetOutput()})
+		e.keep(Result{Segment: batch, Cell: ln.at, Attempts: ln.attempts() + 1, LastError: ln.lastError, Output: outcome.Output})
 		ln.next, ln.history, ln.breaks = batch+1, history{due: now.Add(e.Pause)}, 0
-		if outcome.GetOutput() == noRows {
+		if outcome.Output == noRows {
 			ln.next, ln.done, ln.doneIn = batch, true, l.boot
 		}
 	}
@@ -134,7 +133,7 @@ func (e *each) fail(ln *lane, batch int64, f failure) {
 		return
 	}
 	ln.breaks++
-	ln.lastError, ln.due = f.fault.GetMessage(), f.at.Add(backoff(ln.breaks))
+	ln.lastError, ln.due = f.fault.GetMessage(), f.at.Add(retries.After(ln.breaks))
 	if ln.breaks >= maxBreaks {
 		e.LastError.Message += fmt.Sprintf(" (%d times in a row)", ln.breaks)
 		e.finish(Failed, e.LastError.WithHint("See that database's log: the batch may crash its server or run out of memory. job_retry resumes the job."))
@@ -168,7 +167,7 @@ func (e *each) review(*moment) {
 	if e.Done == e.Total {
 		e.finish(Done, nil)
 	} else if len(away) > 0 {
-		e.waitFor("cells that are down or behind: " + grid.List(away))
+		e.waitFor("cells that are down or behind: " + e.seen.Names(away))
 	} else {
 		e.waitFor("")
 	}

@@ -10,14 +10,11 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/service/jobs/jobwire"
 )
 
 const (
-	kindLease = "job.lease"
 	// maxUnsaved is the bytes of a job's results at which it gets no more leases until the store catches up.
 	maxUnsaved = 1 << 20
 	// refusalMemory is how long a cell that refused a lease is the last choice.
@@ -170,7 +167,7 @@ func (h *home) memberOf(cell *grid.Member) *member {
 		m = &member{at: cell.At}
 		h.members[cell.At] = m
 	}
-	m.boot, m.slots = cell.GetBoot(), int(cell.GetSlots())
+	m.name, m.boot, m.slots = cell.Name(), cell.GetBoot(), int(cell.GetSlots())
 	return m
 }
 
@@ -184,9 +181,9 @@ func (h *home) lend(r *run, l *lease, now time.Time) {
 	r.dirty = true
 	wake(h.clerkDue)
 
-	message := &jobwire.Lease{
-		Job: r.ID.String(), Task: r.Task, LogicVersion: r.LogicVersion, Each: r.Kind == KindEach, Admin: r.Admin, Settings: r.Settings,
-		Lo: r.Lo, Hi: r.Hi, Size: r.Size, First: l.first, Last: l.last, Payloads: []string{r.Payload}, Timeout: int64(r.Timeout),
+	message := &leaseRequest{
+		Job: r.ID.String(), Task: r.Task, LogicVersion: r.LogicVersion, Each: r.Kind == KindEach, Session: r.session(),
+		Span: r.Span, First: l.first, Last: l.last, Payloads: []string{r.Payload}, Timeout: r.Timeout,
 	}
 	h.goroutines.Go(func() {
 		defer cancel()
@@ -196,7 +193,7 @@ func (h *home) lend(r *run, l *lease, now time.Time) {
 }
 
 // follow sends a lease to its cell and takes in the reports. It returns a fault if segments may have been lost.
-func (h *home) follow(ctx context.Context, r *run, l *lease, message *jobwire.Lease) (lost *grid.Fault) {
+func (h *home) follow(ctx context.Context, r *run, l *lease, message *leaseRequest) (lost *grid.Fault) {
 	// The job may be what ended the last process, and only a lease that was saved can be charged for it next time.
 	if r.inherited && (h.withTurn(ctx, h.sync) != nil || ctx.Err() != nil) {
 		return nil
@@ -208,40 +205,25 @@ func (h *home) follow(ctx context.Context, r *run, l *lease, message *jobwire.Le
 		}
 		message.Payloads = payloads
 	}
-	body, err := proto.Marshal(message)
-	if err != nil {
-		return grid.AsFault(err)
+	ended := leaseOp.Follow(ctx, h.node, []grid.Coord{l.hand.at}, message, func(_ int, report *leaseReport) error {
+		if h.takeReport(r, l, report); report.Stopping {
+			return errNotNow
+		}
+		return nil
+	})[0]
+	if ended.Undone(); ended.Outcome == grid.Unknown || ended.Outcome == grid.Failed {
+		return ended.Fault
 	}
-	call := h.node.Start(grid.Spec{Kind: kindLease, Body: body, Cells: []grid.Coord{l.hand.at}, Eager: true})
-	defer call.Close()
-	for {
-		event, err := call.Next(ctx)
-		switch {
-		case err != nil:
-			return nil
-		case event.Outcome == grid.Unknown || event.Outcome == grid.Failed:
-			return event.Fault
-		case event.Outcome != grid.Pending:
-			return nil
-		}
-		report := &jobwire.Report{}
-		if err := proto.Unmarshal(event.Data, report); err != nil {
-			return grid.AsFault(err)
-		}
-		h.takeReport(r, l, report)
-		if report.GetStopping() {
-			return nil
-		}
-	}
+	return nil
 }
 
-func (h *home) takeReport(r *run, l *lease, report *jobwire.Report) {
+func (h *home) takeReport(r *run, l *lease, report *leaseReport) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if r.State != Running {
 		return
 	}
-	if len(report.GetOutcomes()) > 0 {
+	if len(report.Outcomes) > 0 {
 		l.answered, l.hand.refused = true, false
 	}
 	r.schedule.report(l, report, time.Now())

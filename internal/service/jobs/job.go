@@ -7,6 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/caller"
 )
 
 // Kind says how a job is cut into segments.
@@ -53,6 +54,15 @@ type Job struct {
 	Admin       bool
 	Settings    map[string]string
 	Progress
+}
+
+// session returns the submitter's rights and settings. The cell that runs a segment checks them.
+func (j *Job) session() caller.Session {
+	session := caller.Session{Settings: caller.Stored(j.Settings).With("array_nulls", "on")} // or a NULL in the payload would arrive as a word
+	if j.Admin {
+		session.Rights = caller.Admin
+	}
+	return session
 }
 
 // Progress is all that a home needs to resume a job, and all that its status shows.

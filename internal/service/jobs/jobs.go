@@ -12,7 +12,6 @@ package jobs
 
 import (
 	"context"
-	"encoding/json"
 	"log/slog"
 	"slices"
 	"sync/atomic"
@@ -22,14 +21,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/frontend/door"
+	"github.com/narugn/narugn/internal/postgres/database"
+	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/internal/service/jobs/task"
-	"github.com/narugn/narugn/internal/store"
-)
-
-const (
-	kindEnded  = "job.ended"
-	kindForget = "job.forget"
 )
 
 // Config is what a cell offers to jobs.
@@ -48,29 +42,28 @@ type Config struct {
 // Service is one cell's side of jobs.
 type Service struct {
 	node   *grid.Node
-	db     *store.Store
+	db     *database.DB
 	home   *home
 	worker *worker
 	// emptyAt is the home's count of looks when the database was last found to hold no job.
 	emptyAt atomic.Uint64
 }
 
-// New registers the service with a cell's node, database and door, before the cell starts.
-func New(node *grid.Node, db *store.Store, d *door.Door, config Config) *Service {
+// New registers the service with a cell's node and database, before the cell starts.
+func New(node *grid.Node, db *database.DB, config Config) *Service {
 	s := &Service{node: node, db: db, worker: newWorker(node, openLogic(db), config)}
 	s.home = newHome(node, tables{db}, config.Logger, func(ended []uuid.UUID) {
-		go s.tell(context.Background(), kindEnded, s.otherCells(), ended)
+		go endedOp.Ask(context.Background(), node, s.otherCells(), ended)
 	})
 	db.Listen("narugn_job_submitted", func(string) { s.home.look() })
-	db.OnConnect(func(context.Context) error {
+	db.OnConnect(func(context.Context, *pgx.Conn) error {
 		s.home.look()
 		return nil
 	})
-	db.OnLogicWanted(s.worker.yieldLogic)
-	node.Handle(kindRequest, s.serveRequest)
-	node.Handle(kindEnded, s.runWithJobs(notifyEnd))
-	node.Handle(kindForget, s.runWithJobs(`DELETE FROM narugn.job_batch WHERE job = ANY ($1)`))
-	s.handleDoor(d)
+	db.Logic.OnWanted(s.worker.yieldLogic)
+	homeOp.Serve(node, s.serveRequest)
+	endedOp.Serve(node, s.runWithJobs(notifyEnd))
+	forgetOp.Serve(node, s.runWithJobs(`DELETE FROM narugn.job_batch WHERE job = ANY ($1)`))
 	return s
 }
 
@@ -88,20 +81,10 @@ func (s *Service) otherCells() []grid.Coord {
 	return slices.DeleteFunc(slices.Clone(m.Places()), func(at grid.Coord) bool { return m.At(at) == m.Self })
 }
 
-// tell passes some jobs' ids to the cells that can be reached now.
-func (s *Service) tell(ctx context.Context, kind string, cells []grid.Coord, ids []uuid.UUID) {
-	body, _ := json.Marshal(ids) // cannot fail
-	s.node.Ask(ctx, grid.Spec{Kind: kind, Body: body, Cells: cells})
-}
-
-// runWithJobs returns the other end of tell: it runs a statement with the ids as $1.
-func (s *Service) runWithJobs(sql string) grid.Handler {
-	return func(ctx context.Context, t *grid.Task) error {
-		var ids []uuid.UUID
-		if err := json.Unmarshal(t.Body, &ids); err != nil {
-			return err
-		}
-		return s.db.Use(ctx, func(conn *pgx.Conn) error {
+// runWithJobs returns a handler that runs a statement with some jobs' ids as $1.
+func (s *Service) runWithJobs(sql string) func(context.Context, *grid.Task, []uuid.UUID) (rpc.None, error) {
+	return func(ctx context.Context, _ *grid.Task, ids []uuid.UUID) (rpc.None, error) {
+		return rpc.None{}, s.db.Use(ctx, func(conn *pgx.Conn) error {
 			_, err := conn.Exec(ctx, sql, ids)
 			return err
 		})

@@ -49,7 +49,7 @@ func (h *history) add(f failure) {
 	h.failures = append(slices.Clip(h.failures), f)
 	h.lastError = f.fault.GetMessage()
 	if !f.lost {
-		h.due = f.at.Add(backoff(h.attempts()))
+		h.due = f.at.Add(retries.After(h.attempts()))
 	}
 }
 

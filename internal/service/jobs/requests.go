@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -11,35 +12,36 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/service/jobs/jobwire"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/rpc"
 )
 
+// Action is what any cell can ask of a job's home.
+type Action string
+
+// The actions, each named after its SQL function.
 const (
-	kindRequest = "job.request"
-	opList      = "job_list"
+	Status   Action = "status"
+	Results  Action = "results"
+	Segments Action = "segments"
+	Wait     Action = "wait"
+	Outcome  Action = "outcome"
+	Cancel   Action = "cancel"
+	Retry    Action = "retry"
+	Delete   Action = "delete"
+	list     Action = "list"
 )
 
-// homeOps are what any cell can ask of a job's home, with the number of columns in the answer.
-var homeOps = map[string]struct {
-	columns int
-	serve   func(*request, context.Context) error
-}{
-	"job_status":   {1, (*request).status},
-	"job_results":  {4, (*request).results},
-	"job_segments": {7, (*request).segments},
-	"job_wait":     {1, (*request).wait},
-	"job_outcome":  {1, (*request).outcome},
-	"job_cancel":   {1, (*request).cancel},
-	"job_retry":    {1, (*request).retry},
-	"job_delete":   {1, (*request).delete},
+var actions = map[Action]func(*request, context.Context) error{
+	Status: (*request).status, Results: (*request).results, Segments: (*request).segments, Wait: (*request).wait,
+	Outcome: (*request).outcome, Cancel: (*request).cancel, Retry: (*request).retry, Delete: (*request).delete,
 }
 
-// request is one of homeOps, at the job's home.
+// request is an action at the job's home.
 type request struct {
 	*Service
-	asked *jobwire.Request
-	task  *grid.Task
+	asked homeRequest
+	rows  *rpc.Rows
 	id    uuid.UUID
 	job   summary
 }
@@ -53,41 +55,44 @@ type summary struct {
 	LastError                *grid.Fault
 }
 
-func (s *Service) serveRequest(ctx context.Context, t *grid.Task) error {
-	r := &request{Service: s, asked: &jobwire.Request{}, task: t}
-	if err := proto.Unmarshal(t.Body, r.asked); err != nil {
-		return err
+func (s *Service) serveRequest(ctx context.Context, rows *rpc.Rows, asked homeRequest) error {
+	err := (&request{Service: s, asked: asked, rows: rows, id: asked.ID}).serve(ctx)
+	if err == nil {
+		return rows.Flush()
 	}
-	err := r.serve(ctx)
 	_, isFault := errors.AsType[*grid.Fault](err)
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); err == nil || isFault || ok && pgErr.SeverityUnlocalized == "ERROR" {
-		return store.Fault(err)
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); isFault || ok && pgErr.SeverityUnlocalized == "ERROR" {
+		return postgres.Fault(err)
 	}
 	return grid.Ended(grid.Unknown, grid.Faultf(grid.CodeUnknown, "the connection to its database broke"))
 }
 
-func (r *request) serve(ctx context.Context) (err error) {
-	if r.asked.GetOp() == opList {
+func (r *request) serve(ctx context.Context) error {
+	if r.asked.Action == list {
 		return r.list(ctx)
 	}
-	op, known := homeOps[r.asked.GetOp()]
-	if r.id, err = uuid.Parse(r.asked.GetJob()); err != nil || !known {
-		return grid.Faultf(grid.CodeUnsupported, "the job's home does not know the request %q", r.asked.GetOp()).WithHint("Upgrade Narugn on that cell.")
+	action, known := actions[r.asked.Action]
+	if !known {
+		return grid.Faultf(grid.CodeUnsupported, "the job's home does not know the request %q", r.asked.Action).WithHint("Upgrade Narugn on that cell.")
 	}
 	if err := r.db.Use(ctx, func(conn *pgx.Conn) error { return r.readJob(ctx, conn) }); err != nil {
 		return err
 	}
-	return op.serve(r, ctx)
+	return action(r, ctx)
 }
 
 // readJob fails unless the job exists and is within the caller's rights.
 func (r *request) readJob(ctx context.Context, conn *pgx.Conn) (err error) {
 	rows, _ := conn.Query(ctx, `SELECT kind, state, admin, done, total, done_through, last_error FROM narugn.job WHERE id = $1`, r.id)
 	r.job, err = pgx.CollectExactlyOneRow(rows, pgx.RowToStructByPos[summary])
+	if errors.Is(err, pgx.ErrNoRows) && r.asked.Seen {
+		return grid.Faultf(grid.CodeNotReady, "job %v has not started, because the transaction that submitted it is still open", r.id).
+			WithHint("COMMIT first, and call this in a statement of its own. To drop the job, ROLLBACK.")
+	}
 	if errors.Is(err, pgx.ErrNoRows) {
 		return noSuchJob(r.id)
 	}
-	if err == nil && r.job.Admin && !r.asked.GetAdmin() {
+	if err == nil && r.job.Admin && !r.asked.Admin {
 		return grid.Faultf(grid.CodeForbidden, "job %v was submitted by an admin, so only a member of narugn_admin may see or steer it", r.id)
 	}
 	return err
@@ -100,10 +105,7 @@ func noSuchJob(id uuid.UUID) *grid.Fault {
 
 // bounds returns the segments that the caller asked for.
 func (r *request) bounds() (first, last int64) {
-	if last = r.asked.GetLast(); r.asked.Last == nil {
-		last = math.MaxInt64
-	}
-	return max(r.asked.GetFirst(), 1), max(last, 0)
+	return max(*cmp.Or(r.asked.First, new(int64(1))), 1), max(*cmp.Or(r.asked.Last, new(int64(math.MaxInt64))), 0)
 }
 
 func (r *request) wait(ctx context.Context) error {
@@ -164,21 +166,14 @@ func (r *request) delete(ctx context.Context) error {
 		return conn.SendBatch(ctx, &batch).Close()
 	})
 	if err == nil && r.job.Kind == KindEach {
-		r.tell(ctx, kindForget, r.node.Map().Places(), []uuid.UUID{r.id})
+		forgetOp.Ask(ctx, r.node, r.node.Map().Places(), []uuid.UUID{r.id})
 	}
 	return err
 }
 
 // inTransaction is for work that can take long, which must not hold the connection that is kept for bookkeeping.
 func (r *request) inTransaction(ctx context.Context, begin string, work func(*pgx.Conn) error) error {
-	conn, err := r.db.Acquire(ctx, store.Admin)
-	if err != nil {
-		return err
-	}
-	defer conn.Release()
-	// Nothing that users can create may stand in for a name in these statements.
-	if err := conn.Apply(ctx, store.Settings{"search_path", "pg_catalog, pg_temp", "statement_timeout", "0"}); err != nil {
-		return err
-	}
-	return pgx.BeginTxFunc(ctx, conn.Pgx(), pgx.TxOptions{BeginQuery: begin}, func(pgx.Tx) error { return work(conn.Pgx()) })
+	return r.db.UseLong(ctx, func(conn *pgx.Conn) error {
+		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{BeginQuery: begin}, func(pgx.Tx) error { return work(conn) })
+	})
 }

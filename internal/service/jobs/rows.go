@@ -6,13 +6,11 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/service/calls"
 )
 
 const (
 	// maxSegmentRows bounds one answer of job_segments, which PostgreSQL gathers whole before it applies a LIMIT.
 	maxSegmentRows = 10_000_000
-	chunkBytes     = 32 << 10
 	beginSnapshot  = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 )
 
@@ -25,7 +23,7 @@ func (r *request) status(ctx context.Context) error {
 func (r *request) list(ctx context.Context) error {
 	return r.inTransaction(ctx, beginSnapshot, func(conn *pgx.Conn) error {
 		return r.send(ctx, conn, `SELECT to_json(status) FROM narugn._job_status AS status JOIN narugn.job USING (id) WHERE $1 OR NOT admin`,
-			r.asked.GetAdmin())
+			r.asked.Admin)
 	})
 }
 
@@ -44,7 +42,7 @@ func (r *request) results(ctx context.Context) error {
 			var finished bool
 			err := conn.QueryRow(ctx, rangeFinishedSQL, r.id, first, last).Scan(&finished)
 			if err == nil && !finished {
-				err = r.warnOrRefuse(ctx)
+				err = r.warnOrRefuse()
 			}
 			if err != nil {
 				return err
@@ -57,14 +55,14 @@ func (r *request) results(ctx context.Context) error {
 }
 
 // warnOrRefuse keeps the results of an unfinished job from passing for whole.
-func (r *request) warnOrRefuse(ctx context.Context) error {
+func (r *request) warnOrRefuse() error {
 	fault := grid.Faultf(grid.CodeNotReady, "the results of job %v are incomplete: its state is %s, with %d of %d done", r.id, r.job.State, r.job.Done, r.job.Total)
 	fault.Detail = r.job.LastError.GetMessage()
-	if !r.asked.GetPartial() {
+	if !r.asked.Partial {
 		return fault.WithHint("job_wait waits for a job, and job_retry resumes one. SET narugn.partial = on returns the segments that have finished.")
 	}
 	fault.Code, fault.Severity = "01000", "WARNING"
-	return r.task.Emit(ctx, grid.Chunk{Notice: fault})
+	return r.rows.Notice(fault)
 }
 
 func (r *request) segments(ctx context.Context) error {
@@ -94,26 +92,14 @@ func (r *request) segments(ctx context.Context) error {
 	})
 }
 
-// send streams a query's rows to the caller as DataRow messages.
+// send streams a query's rows to the caller.
 func (r *request) send(ctx context.Context, conn *pgx.Conn, sql string, args ...any) error {
-	rows, err := conn.Query(ctx, sql, append([]any{pgx.QueryResultFormats{pgx.TextFormatCode}}, args...)...)
-	if err != nil {
-		return err
-	}
+	rows, _ := conn.Query(ctx, sql, append([]any{pgx.QueryResultFormats{pgx.TextFormatCode}}, args...)...) // the error comes with the rows
 	defer rows.Close()
-	var chunk grid.Chunk
 	for rows.Next() {
-		values := rows.RawValues()
-		chunk.Data = calls.AppendRow(chunk.Data, values[0], values[1:]...)
-		if chunk.Rows++; len(chunk.Data) >= chunkBytes {
-			if err := r.task.Emit(ctx, chunk); err != nil {
-				return err
-			}
-			chunk = grid.Chunk{Data: make([]byte, 0, chunkBytes+chunkBytes/8)}
+		if err := r.rows.Row(rows.RawValues()); err != nil {
+			return err
 		}
 	}
-	if err := rows.Err(); err != nil || chunk.Rows == 0 {
-		return err
-	}
-	return r.task.Emit(ctx, chunk)
+	return rows.Err()
 }

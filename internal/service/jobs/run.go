@@ -1,13 +1,15 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/service/jobs/jobwire"
 )
 
 // schedule decides who does what for one running job. It has no clock, network or database of its own.
@@ -16,7 +18,7 @@ type schedule interface {
 	review(now *moment)
 	// offer returns one more lease for a free cell, or nil.
 	offer(now *moment) *lease
-	report(l *lease, report *jobwire.Report, now time.Time)
+	report(l *lease, report *leaseReport, now time.Time)
 	// end closes a lease. If lost is set, its unreported segments may have run.
 	end(l *lease, lost *grid.Fault, now time.Time)
 	// describe fills in Open and DoneThrough.
@@ -202,8 +204,8 @@ func (r *run) change() *Change {
 
 // describeFailure says where a failure happened, and keeps its SQLSTATE, detail and hint.
 func describeFailure(unit string, number int64, f failure) *grid.Fault {
-	fault := grid.Faultf(f.fault.GetCode(), "%s %d on cell %v: %s", unit, number, f.on.at, f.fault.GetMessage())
-	fault.Detail, fault.Hint, fault.Context = f.fault.GetDetail(), f.fault.GetHint(), f.fault.GetContext()
+	fault := proto.CloneOf(f.fault)
+	fault.Message = fmt.Sprintf("%s %d on cell %s: %s", unit, number, cmp.Or(f.on.name, f.on.at.String()), fault.GetMessage())
 	return fault
 }
 

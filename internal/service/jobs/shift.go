@@ -1,15 +1,11 @@
 package jobs
 
 import (
-	"context"
 	"strings"
 	"sync"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/service/jobs/jobwire"
 )
 
 const (
@@ -24,21 +20,20 @@ const (
 
 // shift is a worker's side of a lease: which segments are still to start, and what is still to report.
 type shift struct {
-	ctx   context.Context // ends with the lease
-	task  *grid.Task
-	lease *jobwire.Lease
+	tell  func(*leaseReport) error
+	lease *leaseRequest
 
 	mu sync.Mutex
 	// current is the segment that runs or is about to, and last the final one that may start.
 	current, last int64
 	deadline      time.Time
-	report        *jobwire.Report
+	report        *leaseReport
 	bytes         int
 	finished      bool
 }
 
-func newShift(ctx context.Context, task *grid.Task, lease *jobwire.Lease) *shift {
-	return &shift{ctx: ctx, task: task, lease: lease, current: lease.GetFirst(), last: lease.GetLast(), report: &jobwire.Report{}}
+func newShift(lease *leaseRequest, tell func(*leaseReport) error) *shift {
+	return &shift{tell: tell, lease: lease, current: lease.First, last: lease.Last, report: &leaseReport{}}
 }
 
 // begin starts the shift's clock, and returns the function that stops it.
@@ -49,7 +44,7 @@ func (s *shift) begin() func() bool {
 		defer s.mu.Unlock()
 		if !s.finished {
 			s.last = min(s.last, s.current)
-			_ = s.send() // if the home is gone, ctx has ended
+			_ = s.send() // if the home is gone, the lease has ended
 		}
 	}).Stop
 }
@@ -72,13 +67,13 @@ func (s *shift) next() (segment int64, ok bool) {
 }
 
 // record notes the current segment's outcome. After a failure the rest go back, in case the cell is at fault.
-func (s *shift) record(outcome *jobwire.Outcome) {
+func (s *shift) record(outcome *segmentOutcome) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.report.Outcomes = append(s.report.Outcomes, outcome)
-	s.bytes += len(outcome.GetOutput())
+	s.bytes += len(outcome.Output)
 	// The clock is read here too, because a process that was frozen may get here before its timer rings.
-	if outcome.GetFault() != nil || s.lease.GetEach() && outcome.GetOutput() == noRows || s.bytes >= shiftBytes || time.Now().After(s.deadline) {
+	if outcome.Fault != nil || s.lease.Each && outcome.Output == noRows || s.bytes >= shiftBytes || time.Now().After(s.deadline) {
 		s.last = s.current
 	}
 	s.current++
@@ -94,12 +89,9 @@ func (s *shift) finish(stopping bool) error {
 
 func (s *shift) send() error {
 	s.report.ReturnedFrom = s.last + 1
-	data, err := proto.Marshal(s.report)
-	if err != nil {
-		return err
-	}
+	err := s.tell(s.report)
 	s.report.Outcomes = nil
-	return s.task.Emit(s.ctx, grid.Chunk{Data: data})
+	return err
 }
 
 // shorten returns a fault whose texts are of a size, and in a form, that the home can store.
@@ -110,5 +102,6 @@ func shorten(fault *grid.Fault) *grid.Fault {
 	return &grid.Fault{
 		Code: fault.GetCode(), Message: clean(fault.GetMessage()), Detail: clean(fault.GetDetail()),
 		Hint: clean(fault.GetHint()), Context: clean(fault.GetContext()),
+		Schema: fault.GetSchema(), Table: fault.GetTable(), Column: fault.GetColumn(), Constraint: fault.GetConstraint(), DataType: fault.GetDataType(),
 	}
 }

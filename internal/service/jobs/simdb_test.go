@@ -14,7 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/service/jobs/jobwire"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 // simDatabase is what a cell's database holds for jobs. It outlives the cell's processes.
@@ -100,7 +100,7 @@ func (l *simLogin) Save(ctx context.Context, changes []*Change) (stale []uuid.UU
 			}
 		}
 	})
-	if !sleep(ctx, time.Millisecond) || l.loseAnswer.Swap(false) { // the answer takes as long again
+	if !backoff.Sleep(ctx, time.Millisecond) || l.loseAnswer.Swap(false) { // the answer takes as long again
 		return nil, errSimDown
 	}
 	return stale, err
@@ -115,11 +115,11 @@ func (l *simLogin) Payloads(_ context.Context, _ uuid.UUID, first, last int64) (
 	return payloads, err
 }
 
-func (l *simLogin) open(_ context.Context, lease *jobwire.Lease) (session, error) {
-	s := &simSession{simLogin: l, lease: lease, start: lease.GetFirst()}
+func (l *simLogin) open(_ context.Context, lease *leaseRequest) (session, error) {
+	s := &simSession{simLogin: l, lease: lease, start: lease.First}
 	err := l.transaction(func() {
-		if lease.GetEach() {
-			s.start = min(s.start, int64(len(l.batches[lease.GetJob()]))+1)
+		if lease.Each {
+			s.start = min(s.start, int64(len(l.batches[lease.Job]))+1)
 		}
 	})
 	if err != nil {
@@ -130,7 +130,7 @@ func (l *simLogin) open(_ context.Context, lease *jobwire.Lease) (session, error
 
 type simSession struct {
 	*simLogin
-	lease *jobwire.Lease
+	lease *leaseRequest
 	start int64
 }
 
@@ -141,7 +141,7 @@ func (s *simSession) first() int64 { return s.start }
 func (*simSession) close() {}
 
 func (s *simSession) run(ctx context.Context, segment, lo, hi int64, payload string) (output string, err error) {
-	id := s.lease.GetJob()
+	id := s.lease.Job
 	s.update(func() {
 		if stored := s.batches[id]; segment <= int64(len(stored)) {
 			output = stored[segment-1]
@@ -156,7 +156,7 @@ func (s *simSession) run(ctx context.Context, segment, lo, hi int64, payload str
 	if s.dead.Load() || s.failing.Load() {
 		return "", grid.Ended(grid.Unknown, errSimDown)
 	}
-	if s.lease.GetEach() {
+	if s.lease.Each {
 		s.update(func() {
 			if int64(len(s.batches[id])) == segment-1 {
 				s.batches[id] = append(s.batches[id], output)

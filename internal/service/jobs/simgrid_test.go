@@ -14,6 +14,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 // simGrid is the real grid and jobs code in a synctest bubble, with links and databases in memory.
@@ -53,7 +54,7 @@ func newSimGrid(t *testing.T, width, height int32, slots int) *simGrid {
 	g.heal()
 	var relinking sync.WaitGroup
 	relinking.Go(func() {
-		for sleep(t.Context(), 300*time.Millisecond) {
+		for backoff.Sleep(t.Context(), 300*time.Millisecond) {
 			g.link()
 		}
 	})
@@ -70,7 +71,7 @@ func newSimGrid(t *testing.T, width, height int32, slots int) *simGrid {
 // echo is a task that takes a while and returns its bounds.
 func echo(takes time.Duration) func(context.Context, grid.Coord, int64, int64, string) (string, error) {
 	return func(ctx context.Context, _ grid.Coord, lo, hi int64, _ string) (string, error) {
-		if !sleep(ctx, takes) {
+		if !backoff.Sleep(ctx, takes) {
 			return "", ctx.Err()
 		}
 		return fmt.Sprintf("{%d,%d}", lo, hi), nil

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/service/jobs/jobwire"
 )
 
 const (
@@ -135,23 +134,23 @@ func (s *split) race(cells []*hand, now *moment) *lease {
 	return nil
 }
 
-func (s *split) report(l *lease, report *jobwire.Report, now time.Time) {
-	s.pure = s.pure || report.GetPure()
-	for _, outcome := range report.GetOutcomes() {
+func (s *split) report(l *lease, report *leaseReport, now time.Time) {
+	s.pure = s.pure || report.Pure
+	for _, outcome := range report.Outcomes {
 		p := l.piece
-		if p == nil || p.size() == 0 || outcome.GetSegment() != p.first {
+		if p == nil || p.size() == 0 || outcome.Segment != p.first {
 			continue // the race is over
 		}
-		if fault := outcome.GetFault(); fault != nil {
+		if fault := outcome.Fault; fault != nil {
 			l.hand.failed(p.first, now)
 			s.fail(l, 1, failure{on: l.hand, fault: fault, at: now})
 			continue
 		}
 		l.hand.succeeded()
 		s.timed++
-		s.usual += (time.Duration(outcome.GetNanos()) - s.usual) / time.Duration(min(s.timed, 16))
+		s.usual += (outcome.Took - s.usual) / time.Duration(min(s.timed, 16))
 		s.Done++
-		s.keep(Result{Segment: p.first, Cell: l.hand.at, Attempts: p.attempts() + 1, LastError: p.lastError, Output: outcome.GetOutput()})
+		s.keep(Result{Segment: p.first, Cell: l.hand.at, Attempts: p.attempts() + 1, LastError: p.lastError, Output: outcome.Output})
 		p.first++
 		for _, rival := range p.leases {
 			if rival != l {
@@ -159,7 +158,7 @@ func (s *split) report(l *lease, report *jobwire.Report, now time.Time) {
 			}
 		}
 	}
-	if p, from := l.piece, report.GetReturnedFrom(); p != nil && len(p.leases) == 1 && p.first <= from && from <= p.last {
+	if p, from := l.piece, report.ReturnedFrom; p != nil && len(p.leases) == 1 && p.first <= from && from <= p.last {
 		s.enqueue(&piece{first: from, last: p.last, history: p.history})
 		p.last = from - 1
 	}

@@ -9,14 +9,14 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres/database"
 )
 
 // maxInsertBytes is where a statement takes no more results, far below what the protocol can carry.
 const maxInsertBytes = 8 << 20
 
 // tables is the [Store] in the cell's database.
-type tables struct{ db *store.Store }
+type tables struct{ db *database.DB }
 
 func (t tables) Active(ctx context.Context, known []uuid.UUID) (jobs []Job, err error) {
 	err = t.db.Use(ctx, func(conn *pgx.Conn) error {

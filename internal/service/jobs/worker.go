@@ -11,11 +11,10 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 	"golang.org/x/sync/semaphore"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
-	"github.com/narugn/narugn/internal/service/jobs/jobwire"
+	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/service/jobs/task"
 )
 
@@ -37,7 +36,7 @@ type session interface {
 }
 
 // opener starts a session for a lease of a Logic task.
-type opener func(ctx context.Context, lease *jobwire.Lease) (session, error)
+type opener func(ctx context.Context, lease *leaseRequest) (session, error)
 
 // worker runs the segments that any home lends to this cell.
 type worker struct {
@@ -63,17 +62,13 @@ func newWorker(node *grid.Node, openLogic opener, config Config) *worker {
 		slots: semaphore.NewWeighted(int64(config.Slots)), logicSlots: semaphore.NewWeighted(int64(config.Connections)),
 		capacity: config.Slots, shifts: map[*shift]context.CancelFunc{},
 	}
-	node.Handle(kindLease, w.serve)
+	leaseOp.ServeMany(node, w.serve)
 	node.Publish(func(r *wire.Record) { r.Slots, r.Tasks = uint32(config.Slots), slices.Sorted(maps.Keys(w.tasks)) })
 	return w
 }
 
-func (w *worker) serve(leased context.Context, t *grid.Task) error {
-	lease := &jobwire.Lease{}
-	if err := proto.Unmarshal(t.Body, lease); err != nil {
-		return err
-	}
-	s := newShift(leased, t, lease)
+func (w *worker) serve(leased context.Context, _ *grid.Task, lease *leaseRequest, tell func(*leaseReport) error) error {
+	s := newShift(lease, tell)
 	ctx, interrupt := context.WithCancel(leased)
 	defer interrupt()
 	if !w.admit(s, interrupt) {
@@ -91,7 +86,7 @@ func (w *worker) serve(leased context.Context, t *grid.Task) error {
 	}
 	if stopping && err == nil {
 		// The home ends the lease when it reads the report. Closing the links sooner would lose it.
-		sleep(leased, stopPatience)
+		backoff.Sleep(leased, stopPatience)
 	}
 	return err
 }
@@ -110,7 +105,7 @@ func (w *worker) admit(s *shift, interrupt context.CancelFunc) bool {
 func (w *worker) work(ctx context.Context, s *shift) error {
 	patience, cancel := context.WithTimeout(ctx, slotPatience)
 	defer cancel()
-	if s.lease.GetLogicVersion() > 0 {
+	if s.lease.LogicVersion > 0 {
 		if w.logicSlots.Acquire(patience, 1) != nil {
 			return nil
 		}
@@ -127,7 +122,7 @@ func (w *worker) work(ctx context.Context, s *shift) error {
 	session, err := w.open(ctx, s.lease)
 	if err != nil {
 		if ctx.Err() == nil && !errors.Is(err, errNotNow) {
-			s.record(&jobwire.Outcome{Segment: s.lease.GetFirst(), Fault: grid.AsFault(err)})
+			s.record(&segmentOutcome{Segment: s.lease.First, Fault: grid.AsFault(err)})
 		}
 		return nil
 	}
@@ -147,13 +142,13 @@ func (w *worker) work(ctx context.Context, s *shift) error {
 		took := time.Since(began)
 		w.observe(took, err)
 		if err != nil && grid.OutcomeOf(err) != grid.Failed {
-			if !s.lease.GetEach() {
+			if !s.lease.Each {
 				return err
 			}
 			// A lost lease costs such a job nothing, so a batch that brings its connection down would repeat for ever.
 			err = grid.Faultf(grid.CodeUnknown, "the connection to its database broke: %s", grid.AsFault(err).GetMessage())
 		}
-		outcome := &jobwire.Outcome{Segment: segment, Output: output, Nanos: int64(took)}
+		outcome := &segmentOutcome{Segment: segment, Output: output, Took: took}
 		if err != nil {
 			outcome.Fault = shorten(grid.AsFault(err))
 		}
@@ -162,24 +157,24 @@ func (w *worker) work(ctx context.Context, s *shift) error {
 	return nil
 }
 
-func (w *worker) open(ctx context.Context, lease *jobwire.Lease) (session, error) {
-	if lease.GetLogicVersion() > 0 {
+func (w *worker) open(ctx context.Context, lease *leaseRequest) (session, error) {
+	if lease.LogicVersion > 0 {
 		return w.openLogic(ctx, lease)
 	}
-	run, ok := w.tasks[lease.GetTask()]
+	run, ok := w.tasks[lease.Task]
 	if !ok {
 		return nil, errNotNow // the home's map is older than this process
 	}
-	return &funcSession{task: run, start: lease.GetFirst(), types: pgtype.NewMap()}, nil
+	return &funcSession{task: run, start: lease.First, types: pgtype.NewMap()}, nil
 }
 
-func runSegment(ctx context.Context, session session, lease *jobwire.Lease, segment int64) (string, error) {
-	lo, hi := Span{lease.GetLo(), lease.GetHi(), lease.GetSize()}.Bounds(segment)
-	payload := lease.GetPayloads()[0]
-	if len(lease.GetPayloads()) > 1 {
-		payload = lease.GetPayloads()[segment-lease.GetFirst()]
+func runSegment(ctx context.Context, session session, lease *leaseRequest, segment int64) (string, error) {
+	lo, hi := lease.Bounds(segment)
+	payload := lease.Payloads[0]
+	if len(lease.Payloads) > 1 {
+		payload = lease.Payloads[segment-lease.First]
 	}
-	timeout := time.Duration(lease.GetTimeout())
+	timeout := lease.Timeout
 	if timeout == 0 {
 		return session.run(ctx, segment, lo, hi, payload)
 	}
@@ -198,7 +193,7 @@ func (w *worker) yieldLogic() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for s, interrupt := range w.shifts {
-		if s.lease.GetLogicVersion() > 0 {
+		if s.lease.LogicVersion > 0 {
 			interrupt()
 		}
 	}

@@ -9,20 +9,29 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/rpc"
 )
 
 // maxTags bounds one cell's tags.
 const maxTags = 64
 
-func (s *Service) remove(ctx context.Context, m *grid.Map, a arguments) error {
-	if a.At == nil {
-		return grid.Faultf(grid.CodeBadParameter, "remove_cell needs a cell's coordinates")
-	}
-	at, err := grid.ParseCoord(*a.At)
-	if err != nil {
-		return err
-	}
+// Remove makes the grid forget a cell, which may be this one.
+func (s *Service) Remove(ctx context.Context, at grid.Coord) error {
+	return s.change(func(m *grid.Map) error { return s.remove(ctx, m, at) })
+}
+
+// SetPolygon reshapes this cell's server.
+func (s *Service) SetPolygon(ctx context.Context, polygon string) error {
+	return s.change(func(m *grid.Map) error { return s.setPolygon(ctx, m, polygon) })
+}
+
+// SetTag tags this cell. A nil value removes the tag.
+func (s *Service) SetTag(ctx context.Context, key string, value *string) error {
+	return s.change(func(m *grid.Map) error { return s.setTag(ctx, m, key, value) })
+}
+
+func (s *Service) remove(ctx context.Context, m *grid.Map, at grid.Coord) error {
 	member := m.At(at)
 	if member == nil {
 		return grid.Faultf(grid.CodeUndefined, "the grid has no cell %v", at).WithHint("The view narugn.cells lists the cells.")
@@ -30,28 +39,28 @@ func (s *Service) remove(ctx context.Context, m *grid.Map, a arguments) error {
 	if rival := slices.IndexFunc(m.Members, func(other *grid.Member) bool { return other.At == at && other != member }); rival >= 0 {
 		member = m.Members[rival]
 	} else if slices.Contains(grid.CutCells(m.Places()), at) {
-		return grid.Faultf(grid.CodeNotReady, "removing cell %v would cut the grid in two", at).
+		return grid.Faultf(grid.CodeNotReady, "removing cell %s would cut the grid in two", member.Name()).
 			WithHint("Add a cell that makes another way round, or remove the cells beyond it first.")
 	}
 	tombstone := grid.Tombstone(member.Record)
 	if member != m.Self {
 		// The removed cell relays the news and hears it, if it runs; the others then forget it.
-		s.tell(ctx, m.Places(), &wire.Batch{Records: []*wire.Record{tombstone}}, kindLearn)
+		learnOp.Ask(ctx, s.Node, m.Places(), []*wire.Record{tombstone})
 		s.Node.Learn(tombstone)
 		return s.save(context.WithoutCancel(ctx))
 	}
 	others := slices.DeleteFunc(slices.Clone(m.Places()), func(c grid.Coord) bool { return c == at })
-	heard := s.tell(ctx, others, &wire.Batch{Records: []*wire.Record{tombstone}}, kindLearn)
-	if len(others) > 0 && !slices.ContainsFunc(heard, func(a grid.Answer) bool { return a.Outcome != grid.Unreachable }) {
-		return grid.Faultf(grid.CodeUnreachable, "no other cell can be told that cell %v is leaving", at).
+	heard := learnOp.Ask(ctx, s.Node, others, []*wire.Record{tombstone})
+	if len(others) > 0 && !slices.ContainsFunc(heard, func(a rpc.Answer[rpc.None]) bool { return a.Outcome != grid.Unreachable }) {
+		return grid.Faultf(grid.CodeUnreachable, "no other cell can be told that cell %s is leaving", member.Name()).
 			WithHint("Start one of its neighbours, or run remove_cell on another cell.")
 	}
 	return s.forget(context.WithoutCancel(ctx))
 }
 
-func (s *Service) setPolygon(ctx context.Context, m *grid.Map, a arguments) error {
+func (s *Service) setPolygon(ctx context.Context, m *grid.Map, polygon string) error {
 	server := ServerAs(m, m.Self.Record)
-	server.Polygon, server.Version = a.Polygon, server.GetVersion()+1
+	server.Polygon, server.Version = polygon, server.GetVersion()+1
 	edit := func(r *wire.Record) { r.Server = server }
 	reshaped := proto.CloneOf(m.Self.Record)
 	edit(reshaped)
@@ -62,20 +71,20 @@ func (s *Service) setPolygon(ctx context.Context, m *grid.Map, a arguments) erro
 	return s.changeSelf(ctx, m, edit)
 }
 
-func (s *Service) setTag(ctx context.Context, m *grid.Map, a arguments) error {
-	if err := grid.CheckTagKey(a.Key); err != nil {
+func (s *Service) setTag(ctx context.Context, m *grid.Map, key string, value *string) error {
+	if err := grid.CheckTagKey(key); err != nil {
 		return err
 	}
-	if a.Key == "os" || a.Key == "arch" {
-		return grid.Faultf(grid.CodeBadParameter, "the tag %s is set by the cell's process", a.Key).WithHint("Choose another key.")
+	if key == "os" || key == "arch" {
+		return grid.Faultf(grid.CodeBadParameter, "the tag %s is set by the cell's process", key).WithHint("Choose another key.")
 	}
-	if a.Value == nil {
-		return s.changeSelf(ctx, m, func(r *wire.Record) { delete(r.Tags, a.Key) })
+	if value == nil {
+		return s.changeSelf(ctx, m, func(r *wire.Record) { delete(r.Tags, key) })
 	}
-	if _, has := m.Self.Tags[a.Key]; len(*a.Value) > maxText || !has && len(m.Self.Tags) >= maxTags {
+	if _, has := m.Self.Tags[key]; len(*value) > maxText || !has && len(m.Self.Tags) >= maxTags {
 		return grid.Faultf(grid.CodeLimit, "a cell has at most %d tags, of at most %d bytes each", maxTags, maxText)
 	}
-	return s.changeSelf(ctx, m, func(r *wire.Record) { r.Tags[a.Key] = *a.Value })
+	return s.changeSelf(ctx, m, func(r *wire.Record) { r.Tags[key] = *value })
 }
 
 // changeSelf stores a change to the cell's record, publishes it, and returns once the reachable cells know.
@@ -84,16 +93,16 @@ func (s *Service) changeSelf(ctx context.Context, m *grid.Map, edit func(*wire.R
 	edit(changed)
 	made := context.WithoutCancel(ctx)
 	s.saving.Lock()
-	err := s.Store.Use(made, func(conn *pgx.Conn) error { return write(made, conn, []*wire.Record{changed}) })
+	err := s.DB.Use(made, func(conn *pgx.Conn) error { return write(made, conn, []*wire.Record{changed}) })
 	if err == nil {
 		s.Node.Publish(edit)
 	}
 	s.saving.Unlock()
 	if err != nil {
-		return store.Fault(err)
+		return postgres.Fault(err)
 	}
 	if m = s.Node.Map(); m.Self != nil {
-		s.tell(ctx, m.Places(), &wire.Batch{Records: []*wire.Record{m.Self.Record}}, kindLearn)
+		learnOp.Ask(ctx, s.Node, m.Places(), []*wire.Record{m.Self.Record})
 	}
 	return nil
 }

@@ -11,13 +11,12 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
-	"github.com/narugn/narugn/internal/frontend/door"
-	"github.com/narugn/narugn/internal/service/calls"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/rpc"
 )
 
-// arguments are those of the functions in sql/configuration.sql.
-type arguments struct {
+// Placement says where a database becomes a cell: on a new server that it describes, or on that of the cell Like.
+type Placement struct {
 	Name         string  `json:"name"`
 	FullName     string  `json:"full_name"`
 	Polygon      string  `json:"polygon"`
@@ -25,34 +24,17 @@ type arguments struct {
 	LocalConnstr string  `json:"local_connstr"`
 	At           *string `json:"at"`
 	Like         *string `json:"like"`
-	Address      string  `json:"address"`
-	Key          string  `json:"key"`
-	Value        *string `json:"value"`
-
-	notices *door.Response
 }
 
-func (s *Service) handleConfiguration() {
-	handle := func(name string, change func(context.Context, *grid.Map, arguments) error) {
-		s.Door.Handle(name, door.Op{Columns: 1, AdminOnly: true, Inside: name == "set_tag", Serve: func(ctx context.Context, request *door.Request, response *door.Response) error {
-			args := arguments{notices: response}
-			if err := request.Decode(&args); err != nil {
-				return err
-			}
-			s.changing.Lock()
-			defer s.changing.Unlock()
-			m := s.Node.Map()
-			if m.Self == nil && name != "configure_cell" {
-				return calls.ErrNotConfigured
-			}
-			return change(ctx, m, args)
-		}})
+// change makes one change of configuration at a time, to a cell that has its place.
+func (s *Service) change(do func(*grid.Map) error) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	m := s.Node.Map()
+	if m.Self == nil {
+		return rpc.ErrNotConfigured
 	}
-	handle("configure_cell", s.configure)
-	handle("api_connect", s.connect)
-	handle("remove_cell", s.remove)
-	handle("set_polygon", s.setPolygon)
-	handle("set_tag", s.setTag)
+	return do(m)
 }
 
 var conventionalName = regexp.MustCompile(`^narugn_cell_(-?\d+)_(-?\d+)$`)
@@ -61,14 +43,18 @@ func (s *Service) place(at *string) (grid.Coord, error) {
 	if at != nil {
 		return grid.ParseCoord(*at)
 	}
-	if match := conventionalName.FindStringSubmatch(s.Store.Database()); match != nil {
+	if match := conventionalName.FindStringSubmatch(s.DB.Database()); match != nil {
 		return grid.ParseCoord(match[1] + "," + match[2])
 	}
-	return grid.Coord{}, grid.Faultf(grid.CodeBadParameter, "the name of database %q does not give the cell's coordinates", s.Store.Database()).
+	return grid.Coord{}, grid.Faultf(grid.CodeBadParameter, "the name of database %q does not give the cell's coordinates", s.DB.Database()).
 		WithHint("Pass them, as in at => '(2,3)', or name the database narugn_cell_2_3.")
 }
 
-func (s *Service) configure(ctx context.Context, m *grid.Map, a arguments) error {
+// Configure makes the database a cell.
+func (s *Service) Configure(ctx context.Context, a Placement) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	m := s.Node.Map()
 	at, err := s.place(a.At)
 	if err != nil {
 		return err
@@ -87,31 +73,31 @@ func (s *Service) configure(ctx context.Context, m *grid.Map, a arguments) error
 		return s.reconfigure(ctx, m, at, server)
 	}
 	// A database that was a cell before brings its Logic along. An older version catches up, but this one would spread.
-	if own, theirs := s.Store.Logic(), grid.MapOf(members).Logic; theirs.Number != 0 && own.Number >= theirs.Number && own.Hash != theirs.Hash {
+	if own, theirs := s.DB.Logic.Version(), grid.MapOf(members).Logic; theirs.Number != 0 && own.Number >= theirs.Number && own.Hash != theirs.Hash {
 		return grid.Faultf(grid.CodeNotReady, "this database has different Logic: its version %d would replace the grid's version %d", own.Number, theirs.Number).
 			WithHint("Make it a server of its own, deploy the grid's Logic on it, and remove_cell it again. Or start afresh with \"narugn uninstall\".")
 	}
-	self := NewCell(server, at, s.Store.Database())
+	self := NewCell(server, at, s.DB.Database())
 	if err := grid.MapOf(append(members, self)).Check(); err != nil {
 		return err
 	}
 	// From here on the change is made, and a caller that hangs up must not leave it half made.
 	made := context.WithoutCancel(ctx)
-	err = s.Store.Use(made, func(conn *pgx.Conn) error {
+	err = s.DB.Use(made, func(conn *pgx.Conn) error {
 		if err := Place(made, conn, self, members); err != nil {
 			return err
 		}
 		return noteFoundAt(made, conn)
 	})
 	if err != nil {
-		return store.Fault(err)
+		return postgres.Fault(err)
 	}
 	s.join(self, members)
 	if err := s.save(made); err != nil {
 		return err
 	}
-	if err := s.Store.AsOwner(made, func(ctx context.Context, conn *pgx.Conn) error { return setBeacon(ctx, conn, self) }); err != nil {
-		return store.Fault(err)
+	if err := s.DB.AsOwner(made, func(ctx context.Context, conn *pgx.Conn) error { return setBeacon(ctx, conn, self) }); err != nil {
+		return postgres.Fault(err)
 	}
 	s.Logger.Info("configured", "at", at.String(), "server", server.GetName())
 	s.announce(ctx)
@@ -164,7 +150,7 @@ func (s *Service) serverOf(ctx context.Context, like, database string, at grid.C
 	case len(candidates) > 1:
 		return nil, nil, grid.Faultf(grid.CodeBadParameter, "databases %s are each a cell %v, of different grids", strings.Join(candidates, " and "), model).
 			WithHint("Say which with dbname=NAME in local_connstr.")
-	case database == "" || database == s.Store.Database():
+	case database == "" || database == s.DB.Database():
 		database = fmt.Sprintf("narugn_cell_%d_%d", model.X, model.Y)
 	}
 	other, members, err := s.readSibling(ctx, database)

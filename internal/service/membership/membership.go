@@ -1,5 +1,5 @@
 // Package membership is who a cell is and who else belongs: it keeps that in the cell's database,
-// and carries out the SQL API's configuration.
+// and changes it.
 package membership
 
 import (
@@ -15,10 +15,9 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
-	"github.com/narugn/narugn/internal/frontend/door"
 	"github.com/narugn/narugn/internal/link"
-	"github.com/narugn/narugn/internal/service/calls"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/postgres/database"
 )
 
 // ErrUninstalled is what [Config.OnLost] hears when the database no longer has the core.
@@ -27,10 +26,8 @@ var ErrUninstalled = errors.New("the core has been uninstalled from the database
 // Config describes a Service.
 type Config struct {
 	Node   *grid.Node
-	Store  *store.Store
+	DB     *database.DB
 	Host   *link.Host
-	Calls  *calls.Service
-	Door   *door.Door
 	Logger *slog.Logger
 	// OnLeft is told that the cell has been removed from its grid.
 	OnLeft func()
@@ -50,20 +47,18 @@ type Service struct {
 	polygon  polygonCache
 }
 
-// New makes the service, and has the door and the node serve it.
+// New makes the service, and has the node serve it.
 func New(config Config) *Service {
 	s := &Service{Config: config, leaving: make(chan struct{}, 1)}
 	s.dialer = s.Host.NewDialer(s.Node, s, s.Logger)
-	s.handleConfiguration()
-	s.handleSpread()
-	s.handleCells()
-	s.Store.OnConnect(s.load)
+	learnOp.Serve(s.Node, s.serveLearn)
+	rescanOp.Serve(s.Node, s.serveRescan)
+	s.DB.OnConnect(s.load)
 	return s
 }
 
 // load takes the cell's identity from its database or, after a reconnection, checks that it is the same.
-func (s *Service) load(ctx context.Context) error {
-	conn := s.Store.OwnerConn()
+func (s *Service) load(ctx context.Context, conn *pgx.Conn) error {
 	var installed bool
 	if err := conn.QueryRow(ctx, `SELECT to_regclass('narugn.member') IS NOT NULL`).Scan(&installed); err != nil {
 		return err
@@ -178,11 +173,11 @@ func (s *Service) save(ctx context.Context) error {
 	if len(changed) == 0 {
 		return nil
 	}
-	if problem := s.Store.Problem(); problem != "" {
-		return grid.Ended(grid.Unreachable, grid.Faultf(grid.CodeUnreachable, "%s", problem))
+	if err := s.DB.Available(); err != nil {
+		return err
 	}
-	if err := s.Store.Use(ctx, func(conn *pgx.Conn) error { return write(ctx, conn, changed) }); err != nil {
-		return store.Fault(err)
+	if err := s.DB.Use(ctx, func(conn *pgx.Conn) error { return write(ctx, conn, changed) }); err != nil {
+		return postgres.Fault(err)
 	}
 	if s.saved == nil {
 		s.saved = map[string]*wire.Record{}
@@ -224,13 +219,18 @@ func (s *Service) leave(ctx context.Context) {
 
 func (s *Service) forget(ctx context.Context) error {
 	s.saving.Lock()
-	defer s.saving.Unlock()
-	if err := s.Store.Use(ctx, func(conn *pgx.Conn) error { return Forget(ctx, conn) }); err != nil {
-		return store.Fault(err)
+	err := s.DB.Use(ctx, func(conn *pgx.Conn) error { return Forget(ctx, conn) })
+	if err == nil {
+		s.Node.Leave()
+		s.saved = nil
 	}
-	s.Node.Leave()
-	s.saved = nil
+	s.saving.Unlock()
+	if err != nil {
+		return postgres.Fault(err)
+	}
 	s.Logger.Info("this cell was removed from the grid; its data is untouched")
 	defer s.OnLeft()
-	return s.Store.AsOwner(ctx, func(ctx context.Context, conn *pgx.Conn) error { return setBeacon(ctx, conn, nil) })
+	// It fails only with the owner's connection, and the next one will show no place.
+	_ = s.DB.AsOwner(ctx, func(ctx context.Context, conn *pgx.Conn) error { return setBeacon(ctx, conn, nil) })
+	return nil
 }

@@ -6,17 +6,23 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
+	"github.com/narugn/narugn/internal/rpc"
 )
 
-func (s *Service) connect(ctx context.Context, m *grid.Map, a arguments) error {
-	theirs, err := s.dialer.Introduce(ctx, a.Address)
+// Connect merges this cluster with that of the cell process at an address.
+func (s *Service) Connect(ctx context.Context, address string, notices rpc.NoticeSink) error {
+	return s.change(func(m *grid.Map) error { return s.connect(ctx, m, address, notices) })
+}
+
+func (s *Service) connect(ctx context.Context, m *grid.Map, address string, notices rpc.NoticeSink) error {
+	theirs, err := s.dialer.Introduce(ctx, address)
 	if err != nil {
 		return err
 	}
 	cluster := grid.MapOf(theirs)
 	places := cluster.Places()
 	if len(places) == 1 && cluster.At(places[0]).GetId() == m.Self.GetId() {
-		return grid.Faultf(grid.CodeBadParameter, "%s is this cell's own address", a.Address).
+		return grid.Faultf(grid.CodeBadParameter, "%s is this cell's own address", address).
 			WithHint("Give the address of a cell in the other cluster.")
 	}
 	s.Node.Learn(theirs...)
@@ -33,9 +39,9 @@ func (s *Service) connect(ctx context.Context, m *grid.Map, a arguments) error {
 	if len(missing) == 0 {
 		return nil
 	}
-	warning := grid.Faultf("01000", "the clusters are merged, but these cells cannot be reached yet: %s", grid.List(missing))
+	warning := grid.Faultf("01000", "the clusters are merged, but these cells cannot be reached yet: %s", s.Node.Map().Names(missing))
 	warning.Severity, warning.Detail = "WARNING", "Check that they run, and that the cells on the border can reach each other's --advertise addresses."
-	return a.notices.Notice(warning)
+	return notices.Notice(warning)
 }
 
 func (s *Service) unreachable(places []grid.Coord) []grid.Coord {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres"
 )
 
 // A running cell shows its place in the application_name of the connection that owns its database.
@@ -53,13 +53,13 @@ func readBeacons(ctx context.Context, conn *pgx.Conn) ([]beacon, error) {
 
 func (s *Service) beacons(ctx context.Context) (beacons []beacon, err error) {
 	found := make(chan []beacon, 1)
-	err = s.Store.AsOwner(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	err = s.DB.AsOwner(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		beacons, err := readBeacons(ctx, conn)
 		found <- beacons
 		return err
 	})
 	if err != nil {
-		return nil, store.Fault(err)
+		return nil, postgres.Fault(err)
 	}
 	return <-found, nil
 }
@@ -76,7 +76,7 @@ func checkNoOriginal(ctx context.Context, conn *pgx.Conn, self *wire.Record) err
 }
 
 func (s *Service) readSibling(ctx context.Context, database string) (self *wire.Record, members []*wire.Record, err error) {
-	conn, err := s.Store.Sibling(ctx, database)
+	conn, err := s.DB.Sibling(ctx, database)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -87,7 +87,7 @@ func (s *Service) readSibling(ctx context.Context, database string) (self *wire.
 // Find returns the address of the running cell of this cell's own server at a place, or "".
 func (s *Service) Find(ctx context.Context, place grid.Coord) (string, error) {
 	self := s.Node.Map().Self
-	if self == nil || s.Store.Problem() != "" {
+	if self == nil || s.DB.Problem() != "" {
 		return "", nil
 	}
 	beacons, err := s.beacons(ctx)

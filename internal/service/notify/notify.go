@@ -4,20 +4,20 @@ package notify
 
 import (
 	"context"
-	"encoding/json"
 	"log/slog"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/frontend/door"
-	"github.com/narugn/narugn/internal/service/calls"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/postgres/database"
+	"github.com/narugn/narugn/internal/rpc"
 )
 
 const (
-	kind        = "notify"
+	deliverOp rpc.Method[[]Notification, rpc.None] = "notify"
+
 	wakeChannel = "narugn_outbox"
 	// batchSize bounds what is in memory, to 2 MB of the largest payloads. The rest waits in the table.
 	batchSize = 256
@@ -26,10 +26,9 @@ const (
 // Config describes a Service.
 type Config struct {
 	Node   *grid.Node
-	Store  *store.Store
-	Door   *door.Door
+	DB     *database.DB
 	Logger *slog.Logger
-	// Reserved are Narugn's own channels, beyond those that the store listens on.
+	// Reserved are Narugn's own channels, beyond those that the process listens on.
 	Reserved []string
 }
 
@@ -39,7 +38,8 @@ type Service struct {
 	posted chan struct{}
 }
 
-type notification struct {
+// Notification is one NOTIFY.
+type Notification struct {
 	Channel string `json:"channel"`
 	Payload string `json:"payload"`
 }
@@ -47,38 +47,35 @@ type notification struct {
 // New makes the service. Use it before the cell starts, and then call [Service.Run].
 func New(config Config) *Service {
 	s := &Service{config: config, posted: make(chan struct{}, 1)}
-	config.Node.Handle(kind, s.deliver)
-	config.Store.Listen(wakeChannel, func(string) { s.wake() })
-	door.HandleJSON(config.Door, "notify_all", door.Op{}, func(_ context.Context, _ *door.Request, n notification) ([]struct{}, error) {
-		return nil, s.admit(n)
-	})
+	deliverOp.Serve(config.Node, s.deliver)
+	config.DB.Listen(wakeChannel, func(string) { s.wake() })
 	started := false
-	config.Store.OnConnect(func(ctx context.Context) error {
+	config.DB.OnConnect(func(ctx context.Context, conn *pgx.Conn) error {
 		if started {
 			s.wake()
 			return nil
 		}
 		// What an earlier process left may have been restored from a dump, and sent since.
-		_, err := config.Store.OwnerConn().Exec(ctx, `DELETE FROM narugn.outbox`)
+		_, err := conn.Exec(ctx, `DELETE FROM narugn.outbox`)
 		started = err == nil
 		return err
 	})
 	return s
 }
 
-// admit says why a notification would go nowhere, while its caller can still be told.
-func (s *Service) admit(n notification) error {
+// Admit says why a notification would go nowhere, while its caller can still be told.
+func (s *Service) Admit(n Notification) error {
 	if s.reserved(n) {
 		return grid.Faultf(grid.CodeBadParameter, "channel %q is Narugn's own", n.Channel).WithHint("Choose another name.")
 	}
 	if s.config.Node.Map().Self == nil {
-		return calls.ErrNotConfigured
+		return rpc.ErrNotConfigured
 	}
 	return nil
 }
 
-func (s *Service) reserved(n notification) bool {
-	return s.config.Store.Listens(n.Channel) || slices.Contains(s.config.Reserved, n.Channel)
+func (s *Service) reserved(n Notification) bool {
+	return s.config.DB.Listens(n.Channel) || slices.Contains(s.config.Reserved, n.Channel)
 }
 
 func (s *Service) wake() {
@@ -103,12 +100,12 @@ func (s *Service) Run(ctx context.Context) {
 }
 
 func (s *Service) sendBatch(ctx context.Context) error {
-	var batch []notification
-	err := s.config.Store.Use(ctx, func(conn *pgx.Conn) (err error) {
+	var batch []Notification
+	err := s.config.DB.Use(ctx, func(conn *pgx.Conn) (err error) {
 		rows, _ := conn.Query(ctx, `WITH taken AS (
 				DELETE FROM narugn.outbox WHERE id = ANY (ARRAY(SELECT id FROM narugn.outbox ORDER BY id LIMIT $1)) RETURNING *)
 			SELECT channel, payload FROM taken ORDER BY id`, batchSize) // the error comes with the rows
-		batch, err = pgx.CollectRows(rows, pgx.RowToStructByPos[notification])
+		batch, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Notification])
 		return err
 	})
 	if err != nil || len(batch) == 0 {
@@ -117,15 +114,11 @@ func (s *Service) sendBatch(ctx context.Context) error {
 	if len(batch) == batchSize {
 		s.wake()
 	}
-	body, err := json.Marshal(batch)
-	if err != nil {
-		return err
-	}
 	// Long enough to go around a cell that has just frozen.
 	limited, cancel := context.WithTimeout(ctx, 3*s.config.Node.DeadAfter())
 	defer cancel()
 	m := s.config.Node.Map()
-	for _, answer := range s.config.Node.Ask(limited, grid.Spec{Kind: kind, Body: body, Cells: m.Places()}) {
+	for _, answer := range deliverOp.Ask(limited, s.config.Node, m.Places(), batch) {
 		// A cell that was known to be down is no news.
 		if state, _ := m.State(m.At(answer.At)); answer.Outcome != grid.OK && state != grid.StateDown {
 			s.config.Logger.Warn("a cell missed notifications", "cell", answer.At, "count", len(batch), "outcome", answer.Outcome, "error", answer.Fault)
@@ -134,21 +127,17 @@ func (s *Service) sendBatch(ctx context.Context) error {
 	return nil
 }
 
-func (s *Service) deliver(ctx context.Context, task *grid.Task) error {
-	var batch []notification
-	if err := json.Unmarshal(task.Body, &batch); err != nil {
-		return grid.Faultf(grid.CodeProtocol, "the request is malformed: %v", err)
-	}
-	if problem := s.config.Store.Problem(); problem != "" {
-		return grid.Ended(grid.Unreachable, grid.Faultf(grid.CodeUnreachable, "%s", problem))
+func (s *Service) deliver(ctx context.Context, _ *grid.Task, batch []Notification) (rpc.None, error) {
+	if err := s.config.DB.Available(); err != nil {
+		return rpc.None{}, err
 	}
 	// A member of narugn_user can post to the outbox without asking the process first.
 	batch = slices.DeleteFunc(batch, s.reserved)
-	return s.config.Store.Use(ctx, func(conn *pgx.Conn) error {
+	return rpc.None{}, s.config.DB.Use(ctx, func(conn *pgx.Conn) error {
 		for len(batch) > 0 {
 			channels, payloads := distinctPrefix(batch)
 			if _, err := conn.Exec(ctx, `SELECT count(pg_notify(channel, payload)) FROM unnest($1::text[], $2::text[]) AS n(channel, payload)`, channels, payloads); err != nil {
-				return store.Fault(err)
+				return postgres.Fault(err)
 			}
 			batch = batch[len(channels):]
 		}
@@ -157,7 +146,7 @@ func (s *Service) deliver(ctx context.Context, task *grid.Task) error {
 }
 
 // distinctPrefix returns what one transaction can deliver: PostgreSQL would fold a repeat into its first.
-func distinctPrefix(batch []notification) (channels, payloads []string) {
+func distinctPrefix(batch []Notification) (channels, payloads []string) {
 	for i, n := range batch {
 		if slices.Contains(batch[:i], n) {
 			break

@@ -20,8 +20,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/service/deploy/load/catalog"
-	"github.com/narugn/narugn/internal/store"
 	"github.com/narugn/narugn/logic"
 )
 
@@ -56,7 +57,7 @@ type Options struct {
 	Version  uint64        // the number that it will have
 	Patience time.Duration // how long it keeps trying for its locks
 	// Settings are the caller's, under which the script runs.
-	Settings store.Settings
+	Settings caller.Settings
 }
 
 // Run loads a script in the transaction that [Begin] has started. After an error the caller must roll back.
@@ -74,7 +75,7 @@ func Run(ctx context.Context, conn *pgx.Conn, script *logic.Script, options Opti
 		}
 		var pause time.Duration
 		if !errors.Is(err, errRunAgain) {
-			err = store.Fault(err)
+			err = postgres.Fault(err)
 			fault := grid.AsFault(err)
 			if fault.GetCode() != grid.CodeLockTimeout && fault.GetCode() != codeDeadlock {
 				return nil, err
@@ -85,7 +86,7 @@ func Run(ctx context.Context, conn *pgx.Conn, script *logic.Script, options Opti
 			pause, wait = rand.N(wait), min(2*wait, longestLockWait) // those who queued behind the load get their turn
 		}
 		if _, err := conn.Exec(ctx, undoAttempt); err != nil {
-			return nil, store.Fault(err)
+			return nil, postgres.Fault(err)
 		}
 		select {
 		case <-ctx.Done():
@@ -105,7 +106,7 @@ type attempt struct {
 	conn     *pgx.Conn
 	script   *logic.Script
 	version  uint64
-	settings store.Settings
+	settings caller.Settings
 	lockWait time.Duration
 	deadline time.Time
 	shuffle  bool // take the locks in a random order
@@ -200,14 +201,16 @@ func (a *attempt) execFor(ctx context.Context, doing string, statements ...strin
 }
 
 func prefixed(prefix string, err error) *grid.Fault {
-	fault := grid.AsFault(store.Fault(err))
+	fault := grid.AsFault(postgres.Fault(err))
 	fault.Message, fault.Position = prefix+": "+fault.GetMessage(), 0
 	return fault
 }
 
 // catalogSettings make definitions print in full, and alike in every load.
 const catalogSettings = "SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL TimeZone = UTC; " +
-	"SET LOCAL DateStyle = ISO, MDY; SET LOCAL IntervalStyle = postgres; SET LOCAL standard_conforming_strings = on"
+	"SET LOCAL DateStyle = ISO, MDY; SET LOCAL IntervalStyle = postgres; SET LOCAL standard_conforming_strings = on; " +
+	"SET LOCAL extra_float_digits = 1; SET LOCAL bytea_output = hex; SET LOCAL array_nulls = on; SET LOCAL quote_all_identifiers = off; " +
+	"SET LOCAL transform_null_equals = off; SET LOCAL lc_monetary TO DEFAULT; SET LOCAL row_security TO DEFAULT"
 
 // scriptSettings are those under which the author's code runs.
 func (a *attempt) scriptSettings() string {

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/test/testgrid"
 )
 
@@ -216,7 +216,7 @@ func startWriters(s *site) *writers {
 			for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
 				row, err := testgrid.TryRows(context.WithoutCancel(ctx), conn, sql)
 				// A statement that straddles a load may be told to run again, or find its result reshaped.
-				if err != nil && !slices.Contains([]string{"40001", "0A000"}, grid.AsFault(store.Fault(err)).GetCode()) {
+				if err != nil && !slices.Contains([]string{"40001", "0A000"}, grid.AsFault(postgres.Fault(err)).GetCode()) {
 					return fmt.Errorf("%s: %w", sql, err)
 				}
 				w.mu.Lock()

@@ -8,7 +8,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/base/sqltext"
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/logic"
 )
 
@@ -43,7 +43,7 @@ func (a *attempt) runScript(ctx context.Context) error {
 		}
 	}
 	if err := results.Close(); err != nil {
-		fault := grid.AsFault(store.Fault(err))
+		fault := grid.AsFault(postgres.Fault(err))
 		if done == len(sent) {
 			return fault
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/narugn/narugn/internal/store"
+	"github.com/narugn/narugn/internal/postgres/owner"
 	"github.com/narugn/narugn/internal/test/testgrid"
 )
 
@@ -151,7 +151,7 @@ func TestAServerThatOthersUseToo(t *testing.T) {
 	// A holder that was on its way out is succeeded.
 	other.Kill(t)
 	remnant := held.Connect(t)
-	testgrid.Rows(t, remnant, `SELECT pg_advisory_lock($1)`, store.OwnerLock)
+	testgrid.Rows(t, remnant, `SELECT pg_advisory_lock($1)`, owner.Lock)
 	f.process.Start(t)
 	free.WaitRows(t, `SELECT count(*) FROM narugn.cells`, "2")
 	require.NoError(t, remnant.Close(t.Context()))

@@ -135,7 +135,18 @@ func TestLastCall(t *testing.T) {
 
 	a.Fails("22012", `SELECT query_json('SELECT 1/0')`)
 	a.Exec(`SELECT count(*) FROM cells`)
-	assert.Equal(t, "9|18|t", a.Row(summary), "a call that failed has not returned")
+	assert.Equal(t, "9|9", a.Row(`SELECT count(*), count(*) FILTER (WHERE sqlstate = '22012' OR outcome IN ('rolled_back', 'skipped')) FROM last_call()`))
+
+	for code, refused := range map[string]string{
+		"42704": `SELECT query_json('SELECT 1', 'db=nowhere')`,
+		"42601": `SELECT exec('')`,
+		"54000": `SELECT exec(repeat(' ', 65 * 1024 * 1024))`,
+		"22023": `SELECT set_config('narugn.partial', 'perhaps', true), execute_sync('ping')`,
+	} {
+		a.Exec(`SELECT execute_sync('ping')`)
+		a.Fails(code, refused)
+		assert.Empty(t, a.Rows(`SELECT * FROM last_call()`), "an older call shows after %s", refused)
+	}
 }
 
 const raiseOnOne = `DO $$ BEGIN IF here() = '(3,2)'::cds THEN
@@ -145,7 +156,7 @@ func TestACellsErrorArrivesWhole(t *testing.T) {
 	a := caller(t)
 	for _, call := range []string{`execute_sync('run', $1)`, `query($1) AS t(c cds)`, `exec($1)`, `exec($1, atomic => false)`} {
 		err := a.Fails("XY123", `SELECT * FROM `+call, raiseOnOne)
-		assert.Equal(t, `cell (3,2): no "luck" — 100%`, err.Message, call)
+		assert.Equal(t, `cell (3,2) narugn_cell_3_2: no "luck" — 100%`, err.Message, call)
 		assert.Contains(t, err.Detail, "the detail", call)
 		assert.Contains(t, err.Detail, "error: (3,2)", call)
 		assert.Equal(t, "the hint", err.Hint, call)
@@ -158,8 +169,8 @@ func TestACellsNoticesArrive(t *testing.T) {
 		a.Notices = nil
 		a.Exec(`SELECT * FROM `+call, `DO $$ BEGIN RAISE NOTICE 'one'; RAISE WARNING 'two'; END $$`)
 		require.Len(t, a.Notices, 2, call)
-		assert.Equal(t, "NOTICE cell (2,3): one", a.Notices[0].Severity+" "+a.Notices[0].Message)
-		assert.Equal(t, "WARNING cell (2,3): two", a.Notices[1].Severity+" "+a.Notices[1].Message)
+		assert.Equal(t, "NOTICE cell (2,3) narugn_cell_2_3: one", a.Notices[0].Severity+" "+a.Notices[0].Message)
+		assert.Equal(t, "WARNING cell (2,3) narugn_cell_2_3: two", a.Notices[1].Severity+" "+a.Notices[1].Message)
 	}
 }
 

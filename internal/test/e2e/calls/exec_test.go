@@ -60,7 +60,7 @@ func TestLockTimeoutEndsTheWaitForAnotherExec(t *testing.T) {
 	g.WaitWork(t, 1, `wait_event = 'advisory'`)
 
 	a := caller(t, `SET lock_timeout = '200ms'`)
-	assert.Contains(t, a.Fails("55P03", `SELECT exec('INSERT INTO turns VALUES (1)')`).Message, "cell (2,2): another two-step change")
+	assert.Contains(t, a.Fails("55P03", `SELECT exec('INSERT INTO turns VALUES (1)')`).Message, "cell (2,2) narugn_cell_2_2: another two-step change")
 	holder.Close()
 	assert.Equal(t, []string{"1"}, slow.Rows())
 	a.Exec(`RESET lock_timeout; SELECT exec('INSERT INTO turns VALUES (2)')`)
@@ -79,7 +79,7 @@ func TestAfterAFailureNoMoreCellsStart(t *testing.T) {
 	a := caller(t, `SELECT exec('CREATE TABLE alone (n int)')`)
 	err := a.Fails("22012", call)
 	assert.Equal(t, "1 1 1 0 0 0 0 0 0", onEveryCell(t, `SELECT count(*) FROM alone`))
-	assert.Contains(t, err.Detail, "ok: (1,1), (1,2), (1,3)")
+	assert.Contains(t, err.Detail, "ok: (1,1) narugn_cell_1_1, (1,2) narugn_cell_1_2, (1,3) narugn_cell_1_3")
 	assert.Contains(t, err.Detail, "skipped")
 
 	a.Exec(`SET narugn.partial = on`)

@@ -34,7 +34,7 @@ func TestACellOutlivesItsDatabase(t *testing.T) {
 	require.NoError(t, os.Chmod(filepath.Join(s.z.Server.DataDir(), "standby.signal"), 0o666))
 	require.NoError(t, s.z.Server.Start(t.Context()))
 	s.a.WaitRows(t, `SELECT problem FROM cells WHERE state = 'down'`, "its database is a standby")
-	assert.Contains(t, failure(t, s.a.Caller(t).Begin(`SELECT query_json('SELECT')`)), "cell (3,3): its database is a standby")
+	assert.Contains(t, failure(t, s.a.Caller(t).Begin(`SELECT query_json('SELECT')`)), "cell (3,3) narugn_cell_3_3: its database is a standby")
 	assert.Equal(t, "(3,3)", named(failure(t, s.z.Caller(t).Begin(`SELECT execute_sync('ping')`))))
 	s.z.Exec(t, `SELECT pg_promote(false)`)
 	recovers()

@@ -229,15 +229,17 @@ func TestErrorsAndNoticesNameTheirCell(t *testing.T) {
 	assert.EqualValues(t, 19, fails(t, conn, "42703", "SELECT 'é'; SELECT nope FROM one").Position-1)
 
 	exec(t, conn, "SELECT shout('hello')")
-	require.Len(t, *notices, len(cells))
-	for _, cell := range cells {
-		assert.Contains(t, strings.Join(*notices, "\n"), cell)
+	require.Len(t, *notices, 1)
+	assert.Contains(t, (*notices)[0], "4 cells: hello")
+	exec(t, conn, "SELECT shout('hello from ' || (narugn.here()).x * (narugn.here()).y)")
+	require.Len(t, *notices, 4)
+	for _, notice := range []string{"cell (1,1) narugn_cell_1_1: hello from 1", "2 cells: hello from 2", "cell (2,2) narugn_cell_2_2: hello from 4"} {
+		assert.Contains(t, strings.Join(*notices, "\n"), notice)
 	}
-	assert.Contains(t, (*notices)[0], "hello")
 	tag, err := conn.Exec(t.Context(), "DO $$ BEGIN RAISE WARNING 'again'; END $$")
 	require.NoError(t, err)
 	assert.Equal(t, "DO", tag.String())
-	assert.Len(t, *notices, 2*len(cells))
+	assert.Len(t, *notices, 5)
 }
 
 func TestNothingWrites(t *testing.T) {

@@ -186,7 +186,7 @@ func TestTaskLimits(t *testing.T) {
 	}
 	requireFault(t, run("sql", `SELECT repeat('x', 70000000)`), "54000", "limit of 64 MiB")
 	requireFault(t, run("sql", `SELECT output FROM narugn.execute_sync('ping')`), "0A000", "inside")
-	requireFault(t, run("sh", `echo 'disk full' >&2; exit 3`), "38000", "segment 1 on cell (3,1): disk full (exit status 3)")
+	requireFault(t, run("sh", `echo 'disk full' >&2; exit 3`), "38000", "segment 1 on cell (3,1) narugn_cell_3_1: disk full (exit status 3)")
 	requireFault(t, run("sh", `printf '\377\000' >&2; exit 1`), "38000", "exit status 1")
 	requireFault(t, run("sh", `printf '\377'`), "22021", "not UTF-8")
 }

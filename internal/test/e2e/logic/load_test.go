@@ -86,10 +86,10 @@ func TestAnErrorOnOneCellChangesNone(t *testing.T) {
 
 	dir := folder(t, "answer.sql", answers("2"), "views.sql", "-- Totals.\nCREATE VIEW totals AS\nSELECT total FROM orders;")
 	failed(t, g.Cell(1, 1).Narugn(t, "logic", "plan", dir), "on 3 cells", "changed    function cell_answer", "Would fail on (2,2) narugn_cell_2_2:", "views.sql:3")
-	failed(t, g.Cell(1, 1).Narugn(t, "logic", "deploy", dir), "cell (2,2): views.sql:3", `"total"`)
-	failed(t, g.Cell(1, 1).Narugn(t, "logic", "deploy", "--partial", dir), "cell (2,2): views.sql:3")
+	failed(t, g.Cell(1, 1).Narugn(t, "logic", "deploy", dir), "cell (2,2) narugn_cell_2_2: views.sql:3", `"total"`)
+	failed(t, g.Cell(1, 1).Narugn(t, "logic", "deploy", "--partial", dir), "cell (2,2) narugn_cell_2_2: views.sql:3")
 	bundle := testgrid.Narugn(t, "logic", "build", dir).OK(t)
-	require.Contains(t, a.Fails("42703", loadSQL, bundle).Message, "cell (2,2): views.sql:3")
+	require.Contains(t, a.Fails("42703", loadSQL, bundle).Message, "cell (2,2) narugn_cell_2_2: views.sql:3")
 
 	require.Equal(t, before, requireOneHistory(t, g))
 	require.Equal(t, "1|4", a.Row(answerSQL))
@@ -180,7 +180,7 @@ func TestALoadIsBoundedAndStoppable(t *testing.T) {
 	before, hurried := historyOf(t, g.Cell(1, 1)), g.Cell(1, 2).Caller(t, "SET lock_timeout = '200ms'")
 
 	holder := g.Cell(2, 2).Caller(t, "BEGIN; INSERT INTO t VALUES (1)")
-	require.Contains(t, hurried.Fails("55P03", loadSQL, script).Message, "cell (2,2): locking narugn_logic.t")
+	require.Contains(t, hurried.Fails("55P03", loadSQL, script).Message, "cell (2,2) narugn_cell_2_2: locking narugn_logic.t")
 	holder.Exec("COMMIT")
 
 	nap := a.Begin("SELECT execute_sync('nap')")

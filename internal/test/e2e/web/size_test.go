@@ -15,9 +15,9 @@ import (
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
 	"github.com/narugn/narugn/internal/frontend/web"
+	"github.com/narugn/narugn/internal/postgres/pool"
 	"github.com/narugn/narugn/internal/service/jobs"
 	"github.com/narugn/narugn/internal/service/stats"
-	"github.com/narugn/narugn/internal/store"
 	"github.com/narugn/narugn/internal/test/testgrid"
 )
 
@@ -54,7 +54,7 @@ func serveSquare(t *testing.T, side int32) string {
 			}
 		})
 		node.Join(record(at), nil)
-		cells[at] = &web.Cell{Node: node, Stats: stats.New(node, func() store.PoolUse { return store.PoolUse{} }), Jobs: noJobs{}, Ping: func() error { return nil }}
+		cells[at] = &web.Cell{Node: node, Stats: stats.New(node, func() pool.Use { return pool.Use{} }), Jobs: noJobs{}, Ping: func() error { return nil }}
 		cells[at].Answer()
 		for range at.X * at.Y {
 			cells[at].Stats.Calls.Observe(time.Millisecond, nil)

@@ -1,0 +1,26 @@
+package sqlapi
+
+import (
+	"context"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/rpc"
+	"github.com/narugn/narugn/internal/service/jobs"
+)
+
+// bindJobs serves sql/jobs.sql and sql/jobs_follow.sql.
+func (e *Endpoint) bindJobs() {
+	for action, columns := range map[jobs.Action]int{
+		jobs.Status: 1, jobs.Results: 4, jobs.Segments: 7, jobs.Wait: 1, jobs.Outcome: 1, jobs.Cancel: 1, jobs.Retry: 1, jobs.Delete: 1,
+	} {
+		bind(e, "job_"+string(action), operation{columns: columns}, func(ctx context.Context, r *request, job jobs.Ref) ([]grid.Report, error) {
+			return nil, e.Jobs.AskHome(ctx, r.caller, action, job, r)
+		})
+	}
+	bind(e, "job_list", operation{columns: 1, isCall: true}, func(ctx context.Context, r *request, _ rpc.None) ([]grid.Report, error) {
+		return e.Jobs.ListOthers(ctx, r.caller, r)
+	})
+	bindAsk(e, "job_check", operation{inside: true}, func(_ context.Context, r *request, job jobs.Submission) error {
+		return e.Jobs.Check(r.caller, job)
+	})
+}

@@ -1,0 +1,161 @@
+package sqlapi
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/frontend/listener"
+)
+
+var errNotOurs = errors.New("this login is for Narugn's SQL functions only")
+
+// session is one connection of a backend, which hangs up after an error and has a connection for each role.
+type session struct {
+	conn     *listener.Conn
+	rights   caller.Rights
+	inside   bool
+	pid      uint32
+	backend  *backend
+	timeouts chosenTimeouts
+
+	hangUp   context.CancelFunc
+	ended    chan struct{}
+	replaced <-chan struct{} // closed when the backend's earlier connection has ended
+}
+
+// backend is what outlasts a connection.
+type backend struct {
+	mu       sync.Mutex
+	sessions [caller.Admin + 1]*session
+	lastCall *lastCall
+}
+
+// lastCall is a call's outcomes, once it has ended.
+type lastCall struct {
+	ended   chan struct{}
+	reports []grid.Report
+}
+
+func (e *Endpoint) serve(ctx context.Context, conn *listener.Conn, rights caller.Rights) error {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	defer context.AfterFunc(e.closed, func() {
+		hangUp()
+		conn.Net.Close()
+	})()
+	s := &session{conn: conn, rights: rights, hangUp: hangUp, ended: make(chan struct{}), backend: &backend{}}
+	defer close(s.ended)
+	key, isNew := strings.CutPrefix(conn.Params["application_name"], "new:")
+	if s.inside = key == "inside"; !s.inside {
+		if isNew {
+			e.backends.Remove(key)
+		}
+		if earlier, found, _ := e.backends.PeekOrAdd(key, s.backend); found {
+			s.backend = earlier
+		}
+		defer e.backends.Get(key) // which marks it as lately used
+		pid, _ := strconv.ParseUint(key, 10, 32)
+		s.pid = uint32(pid)
+	}
+	s.backend.attach(s)
+
+	response := newResponse(conn.Net, hangUp)
+	defer response.stop()
+	err := response.greet()
+	for err == nil && ctx.Err() == nil {
+		var text string
+		if text, err = receive(conn); err == nil {
+			err = response.end(e.answer(ctx, s, text, response))
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// attach takes the place of the backend's earlier connection, whose call it must have left.
+func (b *backend) attach(s *session) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if earlier := b.sessions[s.rights]; earlier != nil {
+		earlier.hangUp()
+		_ = earlier.conn.Net.SetReadDeadline(time.Now().Add(time.Second)) // it fails only if that connection has ended
+		s.replaced = earlier.ended
+	}
+	b.sessions[s.rights] = s
+}
+
+// receive returns the backend's next query, or io.EOF for its goodbye.
+func receive(conn *listener.Conn) (string, error) {
+	message, err := conn.Receive()
+	switch m := message.(type) {
+	case *pgproto3.Query:
+		return m.String, nil
+	case *pgproto3.Terminate:
+		return "", io.EOF
+	case nil:
+		return "", err
+	}
+	return "", errNotOurs
+}
+
+func (e *Endpoint) answer(ctx context.Context, s *session, text string, response *response) error {
+	r, err := parseRequest(text)
+	if err != nil {
+		return err
+	}
+	r.session, r.response = s, response
+	op, known := e.operations[r.name]
+	if !known {
+		return grid.Faultf(grid.CodeUnsupported, "this cell's process does not know the request %q", r.name).WithHint("Restart it with the current release.")
+	}
+	call := &lastCall{}
+	if op.isCall {
+		call.ended = make(chan struct{})
+		defer close(call.ended)
+		s.backend.mu.Lock()
+		s.backend.lastCall = call
+		s.backend.mu.Unlock()
+	}
+	if op.columns != 0 {
+		response.begin(op.columns, r.values["intervalstyle"].Text)
+	}
+	if err := r.admit(op); err != nil {
+		return err
+	}
+	call.reports, err = op.serve(ctx, r)
+	return err
+}
+
+// lastCall returns the outcomes of the backend's last call. If that was cut off, it waits for the cells to stop.
+func (s *session) lastCall(ctx context.Context) ([]grid.Report, error) {
+	if s.replaced != nil {
+		select {
+		case <-s.replaced:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	s.backend.mu.Lock()
+	call := s.backend.lastCall
+	s.backend.mu.Unlock()
+	if call == nil {
+		return nil, nil
+	}
+	select {
+	case <-call.ended:
+		return call.reports, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}

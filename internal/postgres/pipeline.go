@@ -1,0 +1,212 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/narugn/narugn/grid"
+)
+
+// pipeline is the statements of one round trip. It speaks the protocol itself,
+// since rows are passed on as they come and a cancel must leave the outcome known.
+type pipeline struct {
+	conn  *Conn
+	out   []byte
+	steps []step
+	// holdStep is the step that returns the transaction's id, or -1.
+	holdStep int
+	err      error // from encoding
+}
+
+// progress is how far a pipeline got.
+type progress struct {
+	done      int  // steps that completed
+	bound     bool // the next step had begun to run
+	rows      uint64
+	err       error
+	refused   bool // the error is the sink's
+	ended     bool // the server reported the error itself, so what had not committed never will
+	committed bool // the last COMMIT did, and did not roll back
+}
+
+func (c *Conn) newPipeline() *pipeline {
+	p := &c.pipeline
+	if cap(p.out) > 64<<10 {
+		p.out = nil
+	}
+	*p = pipeline{conn: c, out: p.out[:0], steps: p.steps[:0], holdStep: -1}
+	return p
+}
+
+func (p *pipeline) add(message pgproto3.FrontendMessage) {
+	out, err := message.Encode(p.out)
+	if err != nil {
+		p.err = grid.Faultf(grid.CodeLimit, "%v", err)
+		return
+	}
+	p.out = out
+}
+
+// run sends the pipeline and reads all its replies. Rows of the work's statements go to sink.
+func (p *pipeline) run(ctx context.Context, sink Sink) (at progress) {
+	c := p.conn
+	if p.add(&pgproto3.Sync{}); p.err != nil {
+		c.broken.Store(true) // it may think that it has prepared something
+		return progress{err: p.err, ended: true}
+	}
+	socket := c.pgx.PgConn().Conn()
+	if len(p.out) > 32<<10 {
+		// The server may answer, and wait to be read, before it has taken in so much.
+		written := make(chan struct{})
+		go func() {
+			defer close(written)
+			_, _ = socket.Write(p.out) // a failure shows in the reading
+		}()
+		defer func() { <-written }()
+	} else if _, err := socket.Write(p.out); err != nil {
+		c.Abort()
+		return progress{err: NotRun(err.Error()), ended: true}
+	}
+
+	finished := make(chan struct{})
+	defer close(finished)
+	interrupt := func() { c.interrupt(finished) }
+	stop := context.AfterFunc(ctx, interrupt)
+	defer func() {
+		if !stop() {
+			c.broken.Store(true) // the cancel could still land on the next call
+		}
+	}()
+
+	var refusal error // the sink's, after which the replies are only read to learn the outcome
+	defer func() {
+		if refusal != nil {
+			at.err, at.refused = refusal, true
+		}
+	}()
+	for frontend := c.pgx.PgConn().Frontend(); ; {
+		message, err := frontend.Receive()
+		if err != nil {
+			c.Abort()
+			if at.err == nil {
+				at.err = lostFault(err)
+				// The backend is stuck on the row that it is sending, so it has not gone on to commit.
+				at.ended = grid.OutcomeOf(at.err) == grid.Failed
+			}
+			return at
+		}
+		if ready, ok := message.(*pgproto3.ReadyForQuery); ok {
+			if c.inTx = ready.TxStatus != 'I'; !c.inTx {
+				c.xid = nil
+			}
+			return at
+		}
+		if err := p.take(message, &at, sink); err != nil {
+			refusal, sink = err, nil
+			if stop() {
+				go interrupt()
+			}
+		}
+	}
+}
+
+// ErrRowTooLarge is within the error of work that made a row of more than [MaxRowBytes].
+var ErrRowTooLarge = errors.New("a row is too large")
+
+func lostFault(err error) error {
+	if _, tooLarge := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err); tooLarge {
+		return fmt.Errorf("%w: %w", ErrRowTooLarge, grid.Faultf(grid.CodeLimit, "a row is larger than %d MiB", MaxRowBytes>>20).WithHint("Return large values in pieces."))
+	}
+	return grid.Ended(grid.Unknown, grid.Faultf(grid.CodeUnknown, "the connection to its database broke during the call"))
+}
+
+func (p *pipeline) take(message pgproto3.BackendMessage, at *progress, sink Sink) error {
+	var current step
+	if at.done < len(p.steps) {
+		current = p.steps[at.done]
+	}
+	work := current.users && sink != nil
+	switch m := message.(type) {
+	case *pgproto3.DataRow:
+		if work {
+			return sink.Row(m.Values)
+		}
+		if at.done == p.holdStep {
+			p.conn.xid = new(string(m.Values[0]))
+		}
+	case *pgproto3.ParameterDescription:
+		current.prepared.shape.Params = slices.Clone(m.ParameterOIDs)
+	case *pgproto3.RowDescription, *pgproto3.NoData:
+		if rows, ok := m.(*pgproto3.RowDescription); ok {
+			fields := append([]pgproto3.FieldDescription{}, rows.Fields...)
+			for i := range fields {
+				fields[i].Name = slices.Clone(fields[i].Name)
+			}
+			current.prepared.shape.Fields = fields
+		}
+		if current.describe && work {
+			return sink.Shape(&current.prepared.shape)
+		}
+	case *pgproto3.BindComplete:
+		if at.bound = true; work {
+			return sink.Shape(&current.prepared.shape)
+		}
+	case *pgproto3.CommandComplete:
+		switch {
+		case current.users:
+			at.rows += uint64(pgconn.NewCommandTag(string(m.CommandTag)).RowsAffected())
+		case current.command == commit:
+			at.committed = string(m.CommandTag) == "COMMIT"
+		case current.command == discardAll:
+			p.conn.dirty = false
+			clear(p.conn.kept)
+		}
+		at.done, at.bound = at.done+1, false
+	case *pgproto3.EmptyQueryResponse:
+		at.done, at.bound = at.done+1, false
+	case *pgproto3.NoticeResponse:
+		if sink != nil && (work || current.command == commit || current.command == checkConstraints) {
+			notice := faultOf(pgconn.ErrorResponseToPgError((*pgproto3.ErrorResponse)(m)))
+			notice.Severity = m.SeverityUnlocalized
+			return sink.Notice(notice)
+		}
+	case *pgproto3.ErrorResponse:
+		at.err, at.ended = faultOf(pgconn.ErrorResponseToPgError(m)), true
+		if m.SeverityUnlocalized != "ERROR" {
+			// The backend is going away, perhaps just after it committed.
+			at.err, at.ended = grid.Ended(grid.Unknown, at.err), false
+		} else if m.Code == grid.CodeProtocol && !at.bound {
+			at.err = cmp.Or(current.checkParams(), at.err)
+		}
+	case *pgproto3.CopyInResponse, *pgproto3.CopyOutResponse:
+		at.err, at.ended = grid.Faultf(grid.CodeUnsupported, "COPY to or from the client cannot run on the cells").
+			WithHint("To export, use SELECT, or COPY through the grid port."), true
+		p.conn.Abort()
+	}
+	return nil
+}
+
+// interrupt cancels what runs, again and again since a cancel that comes early is ignored.
+// If that does not end it, hanging up does.
+func (c *Conn) interrupt(finished <-chan struct{}) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	for {
+		_ = c.pgx.PgConn().CancelRequest(ctx) // hanging up is the remedy if it fails
+		select {
+		case <-finished:
+			return
+		case <-ctx.Done():
+			c.Abort()
+			return
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}

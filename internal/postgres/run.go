@@ -1,0 +1,173 @@
+package postgres
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/caller"
+)
+
+// Mode is how work ends.
+type Mode int
+
+// The modes.
+const (
+	// ReadOnly is always rolled back, since READ ONLY can be undone from inside.
+	ReadOnly Mode = iota
+	// Describe gives the sink a statement's shape, and runs nothing.
+	Describe
+	// Commit runs the statements in one transaction and commits it.
+	Commit
+	// Alone runs one statement outside any transaction block, as VACUUM needs.
+	Alone
+	// Hold runs the statements and checks deferred constraints; [Conn.Hold] takes it from there.
+	Hold
+	// Repeat commits one statement that its caller runs again and again, such as a job's segment, at far less cost.
+	// No run sees the settings, role, temporary tables or advisory locks of an earlier one.
+	// Plans, prepared statements, held cursors, LISTEN and currval last until other work comes.
+	Repeat
+)
+
+// Statement is one SQL statement and its parameters, in the protocol's terms.
+type Statement struct {
+	SQL           string
+	Params        [][]byte // nil is NULL
+	ParamOIDs     []uint32
+	ParamFormats  []int16
+	ResultFormats []int16
+}
+
+// Text returns a statement whose parameters are text.
+func Text(sql string, params ...string) Statement {
+	s := Statement{SQL: sql, Params: make([][]byte, len(params))}
+	for i, param := range params {
+		s.Params[i] = append([]byte{}, param...)
+	}
+	return s
+}
+
+// Work is what one call runs on a cell.
+type Work struct {
+	Mode       Mode
+	Settings   caller.Settings
+	Statements []Statement
+}
+
+// Shape is what a statement takes and returns.
+type Shape struct {
+	Params []uint32
+	Fields []pgproto3.FieldDescription // nil if it returns no rows
+}
+
+// Sink takes the results of work. A row is valid only during the call. An error from it stops the work.
+type Sink interface {
+	// Shape comes as each statement begins to run.
+	Shape(*Shape) error
+	Row(values [][]byte) error
+	Notice(*grid.Fault) error
+}
+
+// Last is the sink that keeps the last shape, and the first value of the last row.
+type Last struct {
+	Described *Shape
+	Value     []byte
+}
+
+// Shape keeps the shape.
+func (l *Last) Shape(shape *Shape) error {
+	l.Described = shape
+	return nil
+}
+
+// Row keeps the row's first value, which is empty but not nil if the row has none.
+func (l *Last) Row(values [][]byte) error {
+	if l.Value = []byte{}; len(values) > 0 {
+		l.Value = slices.Clone(values[0])
+	}
+	return nil
+}
+
+// Notice drops the notice.
+func (*Last) Notice(*grid.Fault) error { return nil }
+
+// Result is what became of work.
+type Result struct {
+	Rows uint64 // returned or changed
+	// Failed is the position of the statement that raised the error, or -1.
+	Failed int
+	// Began is false if that statement was refused before it ran.
+	Began bool
+}
+
+// Run does the work in one round trip. The error's outcome says whether the work can have committed,
+// and [grid.Unreachable] means that it may be run again as if nothing had happened.
+func (c *Conn) Run(ctx context.Context, work Work, sink Sink) (Result, error) {
+	repeated := work.Mode == Repeat && len(c.kept) > 0
+	p, err := c.begin(ctx, work, repeated)
+	if err != nil {
+		return Result{Failed: -1}, err
+	}
+	applied := len(p.steps)
+	switch work.Mode {
+	case ReadOnly:
+		p.own(beginReadOnly)
+	case Commit, Hold:
+		p.own(begin)
+	case Describe, Alone, Repeat:
+	}
+	first := len(p.steps)
+	for _, s := range work.Statements {
+		p.statement(s, work.Mode, true)
+	}
+	decisive := len(p.steps) + 1
+	switch work.Mode {
+	case ReadOnly:
+		p.own(rollback, discardAll)
+	case Commit:
+		p.own(commit, discardAll)
+	case Hold:
+		p.own(checkConstraints)
+		p.hold()
+		decisive = len(p.steps) + 1
+	case Describe, Alone, Repeat: // these end with the round trip
+	}
+	at := p.run(ctx, sink)
+	result := Result{Rows: at.rows, Failed: -1, Began: at.bound}
+	if at.err == nil || at.done >= decisive && !at.refused { // only the reset failed, and will be tried again
+		return result, nil
+	}
+	clear(c.kept)
+	if failed := at.done - first; failed >= 0 && failed < len(work.Statements) {
+		result.Failed = failed
+	}
+	code, undone := grid.AsFault(at.err).GetCode(), at.ended && at.done < decisive
+	switch {
+	case !undone || ctx.Err() != nil:
+	case at.done < applied && !repeated && c.learnLacks(ctx, work.Settings):
+		return c.Run(ctx, work, sink)
+	case repeated && (!at.bound || code == pgerrcode.DuplicatePreparedStatement || code == pgerrcode.DuplicateCursor):
+		return result, NotRun(at.err.Error()) // an earlier run may be to blame
+	}
+	return result, failure(ctx, at.err, undone || work.Mode == ReadOnly || work.Mode == Describe || work.Mode == Hold)
+}
+
+// failure gives an error the outcome that is known to be true.
+func failure(ctx context.Context, err error, undone bool) error {
+	switch {
+	case !undone:
+		return grid.Ended(grid.Unknown, err)
+	case ctx.Err() != nil:
+		return grid.Ended(grid.RolledBack, ctx.Err())
+	}
+	return err
+}
+
+// Apply gives the session a caller's settings, for what the driver runs until the connection is reset.
+func (c *Conn) Apply(ctx context.Context, settings caller.Settings) error {
+	_, err := c.Run(ctx, Work{Mode: Describe, Settings: settings}, nil)
+	return err
+}

@@ -1,0 +1,134 @@
+package postgres
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/caller"
+)
+
+// Suits reports whether work with these settings would find the session as a new one.
+// No reset makes a setting such as app.user_id unknown again: it would read as empty, and not as NULL.
+func (c *Conn) Suits(settings caller.Settings) bool {
+	return !slices.ContainsFunc(c.custom, func(name string) bool { return !slices.Contains(settings, name) })
+}
+
+// begin starts a pipeline that leaves the session with the work's settings and nothing else.
+func (c *Conn) begin(ctx context.Context, work Work, repeated bool) (*pipeline, error) {
+	if !repeated && !c.Reset() {
+		return nil, NotRun("the connection to its database broke")
+	}
+	settings, err := c.withoutLacks(ctx, work)
+	if err != nil {
+		return nil, err
+	}
+	var calls, params []string
+	set := func(name, value string) {
+		params = append(params, name, value)
+		calls = append(calls, fmt.Sprintf("pg_catalog.set_config($%d, $%d, false)", len(params)-1, len(params)))
+	}
+	if repeated {
+		calls = append(calls, "pg_catalog.pg_advisory_unlock_all(), pg_catalog.set_config('session_authorization', NULL, false)")
+	}
+	if c.searchPath != "" {
+		set("search_path", c.searchPath)
+	}
+	for name, value := range settings.All() {
+		if own, known := c.defaults[name]; known && own == value {
+			continue
+		}
+		set(name, value)
+		c.NoteCustom(name)
+	}
+	c.dirty = true
+	switch p := c.newPipeline(); {
+	case repeated:
+		p.own(discardTemp, resetSettings)
+		p.statement(Text("SELECT "+strings.Join(calls, ", "), params...), Repeat, false)
+		return p, nil
+	case len(calls) > 0:
+		// In a transaction of their own, so that they decide how the work's begins.
+		p.own(begin)
+		p.statement(Text("SELECT "+strings.Join(calls, ", "), params...), Commit, false)
+		p.own(commit)
+		fallthrough
+	default:
+		return p, nil
+	}
+}
+
+// mayLack are the caller's settings that name something which a cell need not have, each with
+// a pattern for the SQL that it can affect. A fleet's servers seldom all have the same locales.
+var mayLack = map[string]string{
+	"lc_monetary":                "money|to_char|to_number",
+	"lc_numeric":                 "to_char|to_number",
+	"lc_time":                    "to_char|to_date|to_timestamp",
+	"default_text_search_config": "tsvector|tsquery|ts_headline|ts_debug|ts_config|@@",
+}
+
+//go:embed mentions.sql
+var mentionsSQL string
+
+// learnLacks finds the settings whose values this database refuses, and reports whether there is a new one.
+func (c *Conn) learnLacks(ctx context.Context, settings caller.Settings) (learnt bool) {
+	for name, value := range settings.All() {
+		if mayLack[name] == "" || c.lacks[name] == value || c.defaults[name] == value || !c.Reset() {
+			continue
+		}
+		_, err := c.pgx.Exec(ctx, "SELECT pg_catalog.set_config($1, $2, true)", name, value)
+		if err != nil && grid.AsFault(Fault(err)).GetCode() == pgerrcode.InvalidParameterValue {
+			c.lacks[name], learnt = value, true
+		}
+	}
+	return learnt
+}
+
+// withoutLacks leaves out the settings that this database cannot take, provided that they cannot affect the work.
+func (c *Conn) withoutLacks(ctx context.Context, work Work) (caller.Settings, error) {
+	settings := work.Settings
+	for name, value := range c.lacks {
+		if settings.Get(name) != value {
+			continue
+		}
+		var texts []string
+		for _, s := range work.Statements {
+			texts = append(texts, s.SQL)
+		}
+		var matters bool
+		if err := c.pgx.QueryRow(ctx, mentionsSQL, mayLack[name], texts).Scan(&matters); err != nil {
+			return nil, failure(ctx, Fault(err), true)
+		}
+		if matters {
+			return nil, grid.Faultf(pgerrcode.InvalidParameterValue, "it cannot take the caller's %s, %q, and the answer may depend on that", name, value).
+				WithHint("SET %s to a value that every cell has, or install this one where it is missing.", name)
+		}
+		settings = settings.Without(name)
+	}
+	return settings, nil
+}
+
+// Expect readies the connection for settings that will be set through the driver. Call it outside a transaction.
+func (c *Conn) Expect(ctx context.Context, settings caller.Settings) {
+	c.learnLacks(ctx, settings)
+	for name := range settings.All() {
+		c.NoteCustom(name)
+	}
+}
+
+// Usable returns those of the expected settings under which a script can run in this database.
+func (c *Conn) Usable(ctx context.Context, settings caller.Settings, script string) (caller.Settings, error) {
+	return c.withoutLacks(ctx, Work{Settings: settings, Statements: []Statement{{SQL: script}}})
+}
+
+// NoteCustom takes the name of a setting that the session may come to have.
+func (c *Conn) NoteCustom(name string) {
+	if strings.Contains(name, ".") && !slices.Contains(c.custom, name) {
+		c.custom = append(c.custom, name)
+	}
+}

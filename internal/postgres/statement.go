@@ -1,0 +1,86 @@
+package postgres
+
+import (
+	"strconv"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/narugn/narugn/grid"
+)
+
+// command is one of the statements that surround the work, as the messages that run it.
+type command struct{ encoded []byte }
+
+func newCommand(sql string) *command {
+	return &command{encodeAll(&pgproto3.Parse{Query: sql}, &pgproto3.Bind{}, &pgproto3.Execute{})}
+}
+
+// encodeAll is for messages too small to fail.
+func encodeAll(messages ...pgproto3.FrontendMessage) (encoded []byte) {
+	for _, message := range messages {
+		encoded, _ = message.Encode(encoded)
+	}
+	return encoded
+}
+
+var (
+	begin            = newCommand("BEGIN")
+	beginReadOnly    = newCommand("BEGIN READ ONLY")
+	commit           = newCommand("COMMIT")
+	rollback         = newCommand("ROLLBACK")
+	checkConstraints = newCommand("SET CONSTRAINTS ALL IMMEDIATE")
+	resetSettings    = newCommand("RESET ALL")
+	discardTemp      = newCommand("DISCARD TEMP")
+	// It also drops the plans inside functions, which have the same fixed values as a prepared statement.
+	discardAll = newCommand("DISCARD ALL")
+)
+
+// prepared is a statement as the server knows it.
+type prepared struct {
+	name  string // empty if it is not kept
+	shape Shape
+}
+
+// step is one statement of a pipeline.
+type step struct {
+	command  *command
+	prepared *prepared
+	users    bool // its results go to the sink
+	describe bool // it is not run
+	given    int  // parameters
+}
+
+func (p *pipeline) own(commands ...*command) {
+	for _, c := range commands {
+		p.out, p.steps = append(p.out, c.encoded...), append(p.steps, step{command: c})
+	}
+}
+
+func (p *pipeline) statement(s Statement, mode Mode, users bool) {
+	c := p.conn
+	known := c.kept[s.SQL]
+	if known == nil {
+		if known = (&prepared{}); mode == Repeat {
+			known.name, c.kept[s.SQL] = "narugn_"+strconv.Itoa(len(c.kept)), known
+		}
+		p.add(&pgproto3.Parse{Name: known.name, Query: s.SQL, ParameterOIDs: s.ParamOIDs})
+		if users {
+			p.add(&pgproto3.Describe{ObjectType: 'S', Name: known.name})
+		}
+	}
+	if mode != Describe {
+		p.add(&pgproto3.Bind{PreparedStatement: known.name, Parameters: s.Params, ParameterFormatCodes: s.ParamFormats, ResultFormatCodes: s.ResultFormats})
+		p.add(&pgproto3.Execute{})
+	}
+	p.steps = append(p.steps, step{prepared: known, users: users, describe: mode == Describe, given: len(s.Params)})
+}
+
+// checkParams says in a user's terms what PostgreSQL calls a violation of the protocol.
+func (s step) checkParams() error {
+	if !s.users || len(s.prepared.shape.Params) == s.given {
+		return nil
+	}
+	return grid.Faultf(pgerrcode.UndefinedParameter, "wrong number of parameters: the statement takes %d, and got %d", len(s.prepared.shape.Params), s.given).
+		WithHint("Give one value for each of $1, $2 and so on.")
+}

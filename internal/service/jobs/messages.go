@@ -1,0 +1,56 @@
+package jobs
+
+import (
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/rpc"
+)
+
+const (
+	leaseOp rpc.Method[*leaseRequest, *leaseReport] = "job.lease"
+	homeOp  rpc.Stream[homeRequest]                 = "job.request"
+	// These tell a cell that some jobs have ended, and that it may forget their batches.
+	endedOp  rpc.Method[[]uuid.UUID, rpc.None] = "job.ended"
+	forgetOp rpc.Method[[]uuid.UUID, rpc.None] = "job.forget"
+)
+
+// leaseRequest is consecutive segments of one job, lent to one cell for as long as the crawl that carries them lasts.
+type leaseRequest struct {
+	Job, Task    string
+	LogicVersion uint64 // zero for a program or a Go function
+	Each         bool   // the segments are batches on the cell's own data
+	Session      caller.Session
+	Span
+	First, Last int64
+	Payloads    []string      // array text: one for all segments, or one for each
+	Timeout     time.Duration // for each segment
+}
+
+func (l *leaseRequest) isAdmin() bool { return l.Session.Rights == caller.Admin }
+
+// leaseReport is news from the cell that holds a lease.
+type leaseReport struct {
+	Outcomes     []*segmentOutcome // in order
+	ReturnedFrom int64             // the cell will not start this segment or any later one
+	Pure         bool              // the task has no side effects
+	Stopping     bool              // the cell stops once the home has ended the lease
+}
+
+type segmentOutcome struct {
+	_       struct{} `cbor:",toarray"`
+	Segment int64
+	Output  string // array text
+	Fault   *grid.Fault
+	Took    time.Duration
+}
+
+// homeRequest is a request to the home of a job, from any cell.
+type homeRequest struct {
+	Action Action
+	Ref
+	Admin, Partial bool
+}
