@@ -8,6 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/spf13/cobra"
+
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 // jobWaiter waits for a job if the command was given --wait.
@@ -47,7 +49,7 @@ func readJobProgress(ctx context.Context, s *session, id string) (jobProgress, e
 // Like the job, it waits out the time that the job's home is down.
 func watchJob(ctx context.Context, s *session, id string, show func(jobProgress) error) error {
 	var progress jobProgress
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+	for range (backoff.Policy{First: 5 * time.Millisecond, Longest: 200 * time.Millisecond}).Tries(ctx) {
 		latest, err := readJobProgress(ctx, s, id)
 		if err == nil {
 			progress = latest
@@ -63,10 +65,6 @@ func watchJob(ctx context.Context, s *session, id string, show func(jobProgress)
 		if err != nil && ctx.Err() == nil {
 			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return withHint(errors.New("stopped waiting; the job goes on"), "To stop it, run 'narugn job cancel "+id+"'.")
-		}
 	}
+	return withHint(errors.New("stopped waiting; the job goes on"), "To stop it, run 'narugn job cancel "+id+"'.")
 }
