@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sys/unix"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/spelling"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/rpc"
@@ -179,10 +179,7 @@ func unknownFunction(ctx context.Context, w worker, name string, cause error) er
 	}
 	names = append(names, BuiltIn...)
 	slices.Sort(names)
-	typed := strings.TrimPrefix(strings.ToLower(name), "cell_")
-	nearest := slices.MinFunc(names, func(a, b string) int {
-		return levenshtein.ComputeDistance(typed, strings.ToLower(a)) - levenshtein.ComputeDistance(typed, strings.ToLower(b))
-	})
+	nearest := spelling.Nearest(strings.TrimPrefix(strings.ToLower(name), "cell_"), names)
 	return grid.Faultf(grid.CodeUndefinedFunction, "there is no cell function %s", strconv.Quote(name)).
 		WithHint("Did you mean %q? Names leave out the cell_ prefix, and new functions come with Logic.", nearest)
 }
