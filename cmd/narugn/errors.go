@@ -58,6 +58,12 @@ func lostContact(err error) bool {
 	return ok && pgerrcode.IsConnectionException(pgErr.Code)
 }
 
+// wasCancelled reports whether a statement was stopped, or never sent, because its context ended.
+func wasCancelled(err error) bool {
+	pgErr, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && pgErr.Code == pgerrcode.QueryCanceled || pgconn.Timeout(err)
+}
+
 // report prints what ended a command and returns the exit status.
 func report(cmd *cobra.Command, err error) int {
 	switch {
@@ -69,12 +75,9 @@ func report(cmd *cobra.Command, err error) int {
 		printMessage(cmd.ErrOrStderr(), "error", strings.TrimSpace(err.Error()), "", "See '"+cmd.CommandPath()+" --help'.")
 		return exitUsage
 	}
-	var detail, hint string
+	message, detail, hint := err.Error(), "", ""
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
-		detail, hint = pgErr.Detail, pgErr.Hint
-		if cmd.Flags().Lookup("partial") != nil {
-			hint = strings.Replace(hint, "SET narugn.partial = on", "--partial", 1)
-		}
+		message, detail, hint = strings.TrimPrefix(message, pgErr.Severity+": "), pgErr.Detail, pgErr.Hint
 	}
 	if fault, ok := errors.AsType[*grid.Fault](err); ok {
 		detail, hint = fault.GetDetail(), fault.GetHint()
@@ -82,7 +85,7 @@ func report(cmd *cobra.Command, err error) int {
 	if hinted, ok := errors.AsType[hintedError](err); ok {
 		hint = hinted.hint
 	}
-	printMessage(cmd.ErrOrStderr(), "error", strings.TrimPrefix(err.Error(), "ERROR: "), detail, hint)
+	printMessage(cmd.ErrOrStderr(), "error", message, detail, hint)
 	return exitFailed
 }
 

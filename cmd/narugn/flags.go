@@ -73,7 +73,7 @@ func targetFlag(cmd *cobra.Command) *targetValue {
 	return &target
 }
 
-// SQL gives the target as a parameter: NULL stands for every cell.
+// SQL gives the target as a parameter: NULL stands for narugn.target, or else every cell.
 func (t *targetValue) SQL() *string { return t.text }
 
 func (*targetValue) Type() string { return "TARGET" }

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -22,8 +22,7 @@ import (
 const (
 	connectTimeout = 10 * time.Second
 	// cancelTimeout is how long the server has to answer Ctrl-C.
-	cancelTimeout  = 3 * time.Second
-	partialWarning = "the answer is partial"
+	cancelTimeout = 3 * time.Second
 )
 
 // locator holds the flags by which a command finds its cell.
@@ -31,6 +30,7 @@ type locator struct {
 	cmd     *cobra.Command
 	db, dir *string
 	output  output
+	timeout time.Duration
 }
 
 // cellFlags adds --db and --dir.
@@ -46,6 +46,12 @@ func (l *locator) printing(cellColumn string) *locator {
 	if l.output.cellColumn = cellColumn; cellColumn != "" {
 		l.cmd.Flags().BoolVar(&l.output.addNames, "names", false, "add each cell's database to csv and json, as the column db")
 	}
+	return l
+}
+
+// limited adds --timeout.
+func (l *locator) limited() *locator {
+	l.cmd.Flags().DurationVar(&l.timeout, "timeout", 0, "cancel the call after this `DURATION`, as Ctrl-C would")
 	return l
 }
 
@@ -67,12 +73,25 @@ func (l *locator) url() (string, error) {
 // withCell makes a RunE that hands run a session on the cell's database.
 func (l *locator) withCell(run func(ctx context.Context, s *session, args []string) error) runFunc {
 	return func(cmd *cobra.Command, args []string) error {
-		s, err := l.open(cmd.Context())
+		ctx := cmd.Context()
+		switch {
+		case l.timeout < 0:
+			return usagef("--timeout cannot be negative")
+		case l.timeout > 0:
+			limited, cancel := context.WithTimeout(ctx, l.timeout)
+			defer cancel()
+			ctx = limited
+		}
+		s, err := l.open(ctx)
 		if err != nil {
 			return err
 		}
-		defer s.close(cmd.Context())
-		return explain(run(cmd.Context(), s, args))
+		defer s.close(ctx)
+		err = run(ctx, s, args)
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) && wasCancelled(err) {
+			return withHint(err, fmt.Sprintf("It took longer than --timeout %v.", l.timeout))
+		}
+		return s.explain(ctx, err)
 	}
 }
 
@@ -96,26 +115,17 @@ func (l *locator) open(ctx context.Context) (*session, error) {
 		return &pgconn.CancelRequestContextWatcherHandler{Conn: conn, DeadlineDelay: cancelTimeout}
 	}
 	progress := &progressLine{terminal: os.Stderr}
-	notices := progress.above(l.cmd.ErrOrStderr())
-	var lastPartial string
-	config.OnNotice = func(_ *pgconn.PgConn, n *pgconn.Notice) {
-		if strings.HasPrefix(n.Message, partialWarning) {
-			// A query asks for its columns and then its rows, and both calls warn.
-			if n.Message+n.Detail == lastPartial {
-				return
-			}
-			lastPartial = n.Message + n.Detail
-		}
-		if !progress.take(n.Message) {
-			printMessage(notices, strings.ToLower(n.SeverityUnlocalized), n.Message, n.Detail, n.Hint)
-		}
+	s := &session{
+		output: l.output, databases: rowfmt.Databases{}, progress: progress, wholeGrid: l.cmd.Flags().Lookup("on") == nil,
+		out: progress.above(l.cmd.OutOrStdout()), stderr: progress.above(l.cmd.ErrOrStderr()),
 	}
-	conn, err := pgx.ConnectConfig(ctx, config)
+	config.OnNotice = s.onNotice
+	s.Conn, err = pgx.ConnectConfig(ctx, config)
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == pgerrcode.InvalidPassword {
 		return nil, withHint(err, "Give the role's password in NARUGN_DB, PGPASSWORD or the file that PGPASSFILE names.")
 	}
 	if err != nil {
 		return nil, withHint(err, "Name a cell's database with --db or NARUGN_DB, or start a local grid with 'narugn up'.")
 	}
-	return &session{Conn: conn, output: l.output, databases: rowfmt.Databases{}, out: progress.above(l.cmd.OutOrStdout()), progress: progress}, nil
+	return s, nil
 }

@@ -31,6 +31,14 @@ func (s *session) readDatabases(ctx context.Context) error {
 	if !s.namesCells() {
 		return nil
 	}
+	err := s.loadDatabases(ctx)
+	if s.format == rowfmt.Table && lostContact(err) {
+		return nil // a cell shows its own jobs and Logic history without its process
+	}
+	return err
+}
+
+func (s *session) loadDatabases(ctx context.Context) error {
 	var cell, name string
 	// Of two cells that claim one place, the one that answers comes last.
 	rows, _ := s.Query(ctx, `SELECT c::text, dbname FROM narugn.cells ORDER BY state <> 'down'`) // the error comes with the rows
@@ -38,9 +46,6 @@ func (s *session) readDatabases(ctx context.Context) error {
 		s.databases[cell] = name
 		return nil
 	})
-	if s.format == rowfmt.Table && lostContact(err) {
-		return nil // a cell shows its own jobs and Logic history without its process
-	}
 	return err
 }
 

@@ -2,16 +2,17 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/term"
 
-	"github.com/narugn/narugn/internal/frontend/rowfmt"
+	"github.com/narugn/narugn/internal/service/calls"
 )
 
 const (
@@ -27,7 +28,8 @@ type progressLine struct {
 	terminal *os.File
 
 	mu      sync.Mutex
-	cells   string // those done, such as "3/9", when the server says
+	ended   []cellOutcome // of total cells, when the server says
+	total   int
 	drawn   bool
 	midLine bool // other output has begun a line and not ended it
 }
@@ -63,22 +65,33 @@ func (p *progressLine) draw(elapsed time.Duration) {
 		return
 	}
 	text := fmt.Sprint("working for ", elapsed.Truncate(time.Second))
-	if p.cells != "" {
-		text += ", " + rowfmt.Printable(p.cells) + " cells done"
+	if p.total > 0 {
+		text += fmt.Sprintf(", %d/%d cells done", len(p.ended), p.total)
 	}
 	fmt.Fprint(p.terminal, eraseLine, text, " (Ctrl-C cancels)")
 	p.drawn = true
 }
 
 // take reports whether a notice is the server's word on progress, and keeps it if so.
-func (p *progressLine) take(notice string) bool {
-	cells, ok := strings.CutPrefix(notice, "narugn progress: ")
-	if ok {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.cells = cells
+func (p *progressLine) take(notice *pgconn.Notice) bool {
+	var ended struct {
+		cellOutcome
+		Total int
 	}
-	return ok
+	if notice.Code != calls.CodeProgress || json.Unmarshal([]byte(notice.Detail), &ended) != nil {
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ended, p.total = append(p.ended, ended.cellOutcome), ended.Total
+	return true
+}
+
+// outcomes returns the cells that the server has said are done.
+func (p *progressLine) outcomes() []cellOutcome {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.ended
 }
 
 // above returns a writer whose text does not mix with the line.

@@ -22,7 +22,7 @@ cell. With no argument and no --file, the SQL comes from standard input.`,
   narugn query 'SELECT * FROM users WHERE email = $1' -p ann@example.com --format json
   narugn query --file report.sql --on region=eu --partial --format csv > report.csv`,
 	}
-	cell, target, partial := cellFlags(cmd).printing("c"), targetFlag(cmd), partialFlag(cmd)
+	cell, target, partial := cellFlags(cmd).printing("c").limited(), targetFlag(cmd), partialFlag(cmd)
 	statement := sqlFlags(cmd)
 	cmd.RunE = statement.readThen(cell.withCell(func(ctx context.Context, s *session, _ []string) error {
 		return s.call(ctx, *partial, func() error {
@@ -45,6 +45,8 @@ cell. With no argument and no --file, the SQL comes from standard input.`,
 // describe returns the names of a query's columns, and the column list that SQL
 // demands. The list has numbers for names, since a query's own may repeat.
 func describe(ctx context.Context, s *session, args []any) (names []string, columnList string, err error) {
+	s.muted = true // the query itself will warn of the same things
+	defer func() { s.muted = false }()
 	names, columnList = []string{"c"}, "c narugn.cds"
 	var name, sqlType string
 	rows, _ := s.Query(ctx, `SELECT name, type FROM narugn.query_columns($1, $2, $3::text[]) ORDER BY position`, args...)

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 // The headings under which help lists commands.
@@ -82,11 +84,20 @@ func classifyErrors(cmd *cobra.Command) {
 	}
 }
 
-// takenForFlag matches the parser's complaint about a negative number, or SQL that starts with a comment.
-var takenForFlag = regexp.MustCompile(`^(unknown shorthand flag: '\d'|(unknown flag|bad flag syntax): --[\s-])`)
+// notAFlag matches a negative number, or SQL that starts with a comment.
+var notAFlag = regexp.MustCompile(`^(-\d|--[\s-])`)
 
 func explainDash(_ *cobra.Command, err error) error {
-	if takenForFlag.MatchString(err.Error()) {
+	var argument string
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		if argument = "-" + unknown.GetSpecifiedShortnames(); argument == "-" {
+			argument = "--" + unknown.GetSpecifiedName()
+		}
+	}
+	if invalid, ok := errors.AsType[*pflag.InvalidSyntaxError](err); ok {
+		argument = invalid.GetSpecifiedFlag()
+	}
+	if notAFlag.MatchString(argument) {
 		return fmt.Errorf("%w; put -- before an argument that starts with a dash", err)
 	}
 	return err

@@ -20,9 +20,9 @@ rows. Leave out the cell_ prefix. The arguments are the function's payload; put
   narugn run balance --partial -- -100`,
 		Args: cobra.MinimumNArgs(1),
 	}
-	cell, target, partial := cellFlags(cmd).printing("c"), targetFlag(cmd), partialFlag(cmd)
+	cell, target, partial := cellFlags(cmd).printing("c").limited(), targetFlag(cmd), partialFlag(cmd)
 	cmd.RunE = cell.withCell(func(ctx context.Context, s *session, args []string) error {
-		return s.call(ctx, *partial, func() error {
+		return s.write(ctx, *partial, func() error {
 			return s.print(ctx, `SELECT * FROM narugn.execute_on($1, $2, VARIADIC $3::text[]) ORDER BY (c).x, (c).y, z`,
 				target.SQL(), args[0], args[1:])
 		})

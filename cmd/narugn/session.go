@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgerrcode"
@@ -18,13 +19,23 @@ import (
 type session struct {
 	*pgx.Conn
 	output
-	out       io.Writer
-	databases rowfmt.Databases
-	progress  *progressLine
+	out, stderr io.Writer
+	databases   rowfmt.Databases
+	progress    *progressLine
+	// wholeGrid keeps a narugn.target of the role, the database or PGOPTIONS from narrowing the command.
+	wholeGrid bool
+	// muted drops the server's notices.
+	muted bool
 }
 
 func (s *session) close(ctx context.Context) {
 	_ = s.Close(ctx) // the command's outcome is settled by now
+}
+
+func (s *session) onNotice(_ *pgconn.PgConn, n *pgconn.Notice) {
+	if !s.muted && !s.progress.take(n) {
+		printMessage(s.stderr, strings.ToLower(n.SeverityUnlocalized), n.Message, n.Detail, n.Hint)
+	}
 }
 
 // call runs work, which makes a call on the grid, and returns errPartial if
@@ -51,21 +62,28 @@ func (s *session) transaction(ctx context.Context, partial bool, work func() err
 		return err
 	}
 	begin := fmt.Sprintf(`BEGIN; SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 3;
-		SET LOCAL narugn.partial = %t; SET LOCAL narugn.progress = %t`, partial, isTerminal(s.progress.terminal))
+		SET LOCAL narugn.partial = %t; SET LOCAL narugn.progress = on`, partial)
+	if s.wholeGrid {
+		begin += `; SET LOCAL narugn.target = ''`
+	}
 	return pgx.BeginTxFunc(ctx, s.Conn, pgx.TxOptions{BeginQuery: begin}, func(pgx.Tx) error { return work() })
 }
 
-// explain adds the remedy to the errors that PostgreSQL raises before Narugn
-// has a say: the database is not a cell, or the role has no part in Narugn.
-func explain(err error) error {
+// explain adds the remedy to the errors that PostgreSQL raises before Narugn has a say: the database is
+// not a cell, or the role has no part in Narugn. A cell's own errors can have the same codes, so it looks.
+func (s *session) explain(ctx context.Context, err error) error {
 	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	switch {
-	case !ok:
+	if !ok || pgErr.Hint != "" ||
+		!slices.Contains([]string{pgerrcode.InvalidSchemaName, pgerrcode.UndefinedTable, pgerrcode.InsufficientPrivilege}, pgErr.Code) {
 		return err
-	case pgErr.Code == pgerrcode.InvalidSchemaName && strings.Contains(pgErr.Message, `"narugn"`),
-		pgErr.Code == pgerrcode.UndefinedTable && strings.Contains(pgErr.Message, `"narugn.`):
+	}
+	var allowed *bool // NULL without the view
+	switch lookErr := s.QueryRow(ctx, `SELECT has_table_privilege(to_regclass('narugn.cells'), 'SELECT')`).Scan(&allowed); {
+	case lookErr != nil:
+		return err
+	case allowed == nil:
 		return withHint(err, "This database is not a cell. Name a cell with --db, or run 'narugn serve' on this database first.")
-	case pgErr.Code == pgerrcode.InsufficientPrivilege && pgErr.Hint == "" && strings.HasPrefix(pgErr.Message, "permission denied for view"):
+	case !*allowed:
 		return withHint(err, "An admin can allow it with GRANT narugn_user TO the role.")
 	}
 	return err

@@ -72,7 +72,7 @@ func Failure(m *grid.Map, reports []grid.Report) *grid.Fault {
 		fault.Hint = "Each cell runs in a transaction of its own, so the caller's own transaction may hold the lock: commit it first. Otherwise raise lock_timeout."
 	}
 	if first.Outcome.Absent() {
-		fault.Hint = strings.TrimSpace(fault.GetHint() + " SET narugn.partial = on goes ahead without the cells that are missing.")
+		fault.Hint = strings.TrimSpace(fault.GetHint() + " SET narugn.partial = on or --partial goes ahead without the cells that are missing.")
 	}
 	fault.Detail = strings.TrimSpace(fault.GetDetail() + "\n" + outcomes(m, reports, false))
 	return fault

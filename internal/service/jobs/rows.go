@@ -59,7 +59,7 @@ func (r *request) warnOrRefuse() error {
 	fault := grid.Faultf(grid.CodeNotReady, "the results of job %v are incomplete: its state is %s, with %d of %d done", r.id, r.job.State, r.job.Done, r.job.Total)
 	fault.Detail = r.job.LastError.GetMessage()
 	if !r.asked.Partial {
-		return fault.WithHint("job_wait waits for a job, and job_retry resumes one. SET narugn.partial = on returns the segments that have finished.")
+		return fault.WithHint("job_wait waits for a job, and job_retry resumes one. SET narugn.partial = on or --partial returns the segments that have finished.")
 	}
 	fault.Code, fault.Severity = "01000", "WARNING"
 	return r.rows.Notice(fault)

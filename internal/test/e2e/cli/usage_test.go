@@ -30,6 +30,8 @@ func TestWrongUsageIsStatusTwo(t *testing.T) {
 		"configure --at 1,1 --like 1,2 --server east":      "like",
 		"psql 1,1 --db a=b":                                "local grid",
 		"remove -1,2":                                      "put -- before",
+		"run ping --timeout -1s":                           "negative",
+		"query ---x":                                       "put -- before",
 		"remove here":                                      "here",
 		"adopt --pg x=y --match a --area 1,1..":            "1,1..",
 		"serve --secret-file s":                            "[db pg]",
@@ -93,6 +95,18 @@ func TestTheOrderOfFindingACell(t *testing.T) {
 
 	requireFailure(t, here(append(env, "NARUGN_FORMAT=xml")), 2, "NARUGN_FORMAT")
 	requireFailure(t, here(env, "--db", g.Postgres.URL("postgres")), 1, "not a cell")
+}
+
+func TestHintsDoNotDependOnAMessagesWords(t *testing.T) {
+	a := line(t).Cell(1, 1)
+	requireFailure(t, testgrid.Narugn(t, "query", "-- a comment\nSELECT 1"), 2, "put -- before")
+	for _, sql := range []string{`TABLE narugn.absent`, `DO $$BEGIN RAISE insufficient_privilege USING MESSAGE = 'permission denied for view v'; END$$`} {
+		result := a.Narugn(t, "exec", sql)
+		requireFailure(t, result, 1)
+		assert.NotContains(t, result.Stderr, "hint: ", "a cell's own error is not one of setting up")
+	}
+	result := a.Narugn(t, "exec", "--on", "1,1", `DO $$BEGIN RAISE NOTICE 'narugn progress: of my own'; END$$`)
+	assert.Contains(t, result.Stderr, "of my own")
 }
 
 func TestPasswordsNeverShow(t *testing.T) {
