@@ -21,7 +21,7 @@ const (
 	refusalMemory = 2 * time.Second
 )
 
-// home runs the jobs that one cell took: it lends their segments out, and has its clerk save what comes back.
+// home runs the jobs that one cell took: it lends their segments out, and has its completer save what comes back.
 type home struct {
 	node  *grid.Node
 	store Store
@@ -35,9 +35,9 @@ type home struct {
 	saves      context.Context
 	stopSaves  context.CancelFunc
 	goroutines sync.WaitGroup
-	// schedulerDue and clerkDue wake the two loops, and turn lets one goroutine at a time use the store.
-	schedulerDue, clerkDue, turn chan struct{}
-	// hurry cuts the clerk's rest short, for news that a caller is waiting for.
+	// schedulerDue and completerDue wake the two loops, and storeLock lets one goroutine at a time use the store.
+	schedulerDue, completerDue, storeLock chan struct{}
+	// hurry cuts the completer's rest short, for news that a caller is waiting for.
 	hurry chan struct{}
 	// looks counts the times that the store may have gained a job.
 	looks atomic.Uint64
@@ -54,7 +54,7 @@ type home struct {
 func newHome(node *grid.Node, store Store, log *slog.Logger, announce func([]uuid.UUID)) *home {
 	h := &home{
 		node: node, store: store, log: log, announce: announce,
-		schedulerDue: make(chan struct{}, 1), clerkDue: make(chan struct{}, 1), turn: make(chan struct{}, 1),
+		schedulerDue: make(chan struct{}, 1), completerDue: make(chan struct{}, 1), storeLock: make(chan struct{}, 1),
 		hurry: make(chan struct{}, 1), runs: map[uuid.UUID]*run{}, members: map[grid.Coord]*member{},
 	}
 	h.ctx, h.stop = context.WithCancel(context.Background())
@@ -64,7 +64,7 @@ func newHome(node *grid.Node, store Store, log *slog.Logger, announce func([]uui
 
 func (h *home) start() {
 	h.goroutines.Go(h.runScheduler)
-	h.goroutines.Go(h.runClerk)
+	h.goroutines.Go(h.runCompleter)
 	h.look()
 }
 
@@ -99,11 +99,11 @@ func (h *home) runScheduler() {
 func (h *home) round() time.Time {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	m, now := h.node.Map(), &moment{Time: time.Now()}
+	m, now := h.node.Map(), &clock{Time: time.Now()}
 	if m.Self == nil || h.ctx.Err() != nil {
 		return time.Time{}
 	}
-	hungry := make([]*run, 0, len(h.order))
+	runnable := make([]*run, 0, len(h.order))
 	h.order = slices.DeleteFunc(h.order, func(r *run) bool { return r.forgotten })
 	for _, r := range h.order {
 		if !r.State.ended() && r.seen != m {
@@ -113,22 +113,22 @@ func (h *home) round() time.Time {
 			r.schedule.review(now)
 		}
 		if r.mayLend() && !h.stalled {
-			hungry = append(hungry, r)
+			runnable = append(runnable, r)
 		}
 		if r.dirty {
-			wake(h.clerkDue)
+			wake(h.completerDue)
 		}
 		if r.dirty && r.State.ended() && len(h.order) <= fewJobs {
 			wake(h.hurry)
 		}
 	}
-	h.fill(hungry, now)
+	h.fill(runnable, now)
 	return now.next
 }
 
-// fill lends in turns, first to the job that holds the fewest slots, so that a small job passes a big one.
-func (h *home) fill(hungry []*run, now *moment) {
-	if len(hungry) == 0 {
+// fill lends round robin, first to the job that holds the fewest slots, so that a small job passes a big one.
+func (h *home) fill(runnable []*run, now *clock) {
+	if len(runnable) == 0 {
 		return
 	}
 	free := 0
@@ -141,7 +141,7 @@ func (h *home) fill(hungry []*run, now *moment) {
 	}
 	// A backlog of jobs that have had nothing yet is in order already, and can be long.
 	var served []*run
-	hungry = slices.DeleteFunc(hungry, func(r *run) bool {
+	runnable = slices.DeleteFunc(runnable, func(r *run) bool {
 		hasHad := r.inFlight > 0 || r.used > 0
 		if hasHad {
 			served = append(served, r)
@@ -149,13 +149,13 @@ func (h *home) fill(hungry []*run, now *moment) {
 		return hasHad
 	})
 	slices.SortStableFunc(served, func(a, b *run) int { return cmp.Or(cmp.Compare(a.inFlight, b.inFlight), cmp.Compare(a.used, b.used)) })
-	hungry = append(hungry, served...)
-	for free > 0 && len(hungry) > 0 {
-		r := hungry[0]
-		hungry = hungry[1:]
+	runnable = append(runnable, served...)
+	for free > 0 && len(runnable) > 0 {
+		r := runnable[0]
+		runnable = runnable[1:]
 		if l := r.schedule.offer(now); l != nil {
 			h.lend(r, l, now.Time)
-			hungry = append(hungry, r)
+			runnable = append(runnable, r)
 			free--
 		}
 	}
@@ -173,13 +173,13 @@ func (h *home) memberOf(cell *grid.Member) *member {
 
 func (h *home) lend(r *run, l *lease, now time.Time) {
 	ctx, cancel := context.WithCancel(r.ctx)
-	l.boot, l.started, l.cancel = l.hand.boot, now, cancel
-	l.hand.leases++
-	l.hand.inFlight++
-	l.hand.inCrew, l.hand.lastLease = true, now
+	l.boot, l.started, l.cancel = l.cell.boot, now, cancel
+	l.cell.leases++
+	l.cell.inFlight++
+	l.cell.assigned, l.cell.lastLease = true, now
 	r.inFlight++
 	r.dirty = true
-	wake(h.clerkDue)
+	wake(h.completerDue)
 
 	message := &leaseRequest{
 		Job: r.ID.String(), Task: r.Task, LogicVersion: r.LogicVersion, Each: r.Kind == KindEach, Session: r.session(),
@@ -195,7 +195,7 @@ func (h *home) lend(r *run, l *lease, now time.Time) {
 // follow sends a lease to its cell and takes in the reports. It returns a fault if segments may have been lost.
 func (h *home) follow(ctx context.Context, r *run, l *lease, message *leaseRequest) (lost *grid.Fault) {
 	// The job may be what ended the last process, and only a lease that was saved can be charged for it next time.
-	if r.inherited && (h.withTurn(ctx, h.sync) != nil || ctx.Err() != nil) {
+	if r.inherited && (h.withStore(ctx, h.sync) != nil || ctx.Err() != nil) {
 		return nil
 	}
 	if r.Kind == KindMap {
@@ -205,7 +205,7 @@ func (h *home) follow(ctx context.Context, r *run, l *lease, message *leaseReque
 		}
 		message.Payloads = payloads
 	}
-	ended := leaseOp.Follow(ctx, h.node, []grid.Coord{l.hand.at}, message, func(_ int, report *leaseReport) error {
+	ended := leaseOp.Follow(ctx, h.node, []grid.Coord{l.cell.at}, message, func(_ int, report *leaseReport) error {
 		if h.takeReport(r, l, report); report.Stopping {
 			return errNotNow
 		}
@@ -224,7 +224,7 @@ func (h *home) takeReport(r *run, l *lease, report *leaseReport) {
 		return
 	}
 	if len(report.Outcomes) > 0 {
-		l.answered, l.hand.refused = true, false
+		l.answered, l.cell.refused = true, false
 	}
 	r.schedule.report(l, report, time.Now())
 	r.dirty = true
@@ -235,12 +235,12 @@ func (h *home) endLease(r *run, l *lease, lost *grid.Fault, cancelled bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	now := time.Now()
-	l.hand.leases--
-	l.hand.inFlight--
+	l.cell.leases--
+	l.cell.inFlight--
 	r.inFlight--
 	r.used += now.Sub(l.started)
 	if !l.answered && !cancelled {
-		l.hand.refused, l.hand.restUntil = true, l.started.Add(slotPatience)
+		l.cell.refused, l.cell.restUntil = true, l.started.Add(slotTimeout)
 	}
 	if r.State == Running {
 		r.schedule.end(l, lost, now)

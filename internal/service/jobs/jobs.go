@@ -6,7 +6,7 @@
 // A lease is a crawl with one target, and lasts as long as that crawl does. When a link dies the home gets the
 // segments back and the worker's context ends, so there are no lease times to renew and no clocks to compare.
 //
-// The home and the worker reach the database through [Store] and session alone, so that the tests can run them
+// The home and the worker reach the database through [Store] and executor alone, so that the tests can run them
 // in simulated time.
 package jobs
 

@@ -134,8 +134,8 @@ func (r *request) outcome(context.Context) error {
 func (r *request) cancel(ctx context.Context) error { return r.home.cancel(ctx, r.id) }
 
 func (r *request) retry(ctx context.Context) error {
-	// Having the turn means that the home has let go of a job whose end is saved.
-	return r.home.withTurn(ctx, func(ctx context.Context) error {
+	// Holding the store's lock means that the home has let go of a job whose end is saved.
+	return r.home.withStore(ctx, func(ctx context.Context) error {
 		// A load that has just returned may have failed the job in memory only.
 		r.home.round()
 		if err := r.home.sync(ctx); err != nil {

@@ -15,9 +15,9 @@ import (
 // schedule decides who does what for one running job. It has no clock, network or database of its own.
 type schedule interface {
 	// review ends the job if it is over.
-	review(now *moment)
+	review(now *clock)
 	// offer returns one more lease for a free cell, or nil.
-	offer(now *moment) *lease
+	offer(now *clock) *lease
 	report(l *lease, report *leaseReport, now time.Time)
 	// end closes a lease. If lost is set, its unreported segments may have run.
 	end(l *lease, lost *grid.Fault, now time.Time)
@@ -27,9 +27,9 @@ type schedule interface {
 
 // lease is the segments from first to last, lent to one cell.
 type lease struct {
-	hand        *hand
+	cell        *jobCell
 	first, last int64
-	piece       *piece // for a split job, until the lease gives it up
+	segments    *segmentRange // for a segmentSchedule, until the lease gives it up
 
 	boot     uint64
 	started  time.Time
@@ -40,10 +40,10 @@ type lease struct {
 // run is a job in its home's memory, from when it is loaded until its end is saved.
 type run struct {
 	Job
-	schedule schedule
-	crew     crew
-	seen     *grid.Map
-	resumed  bool // some of its work was done before it was loaded
+	schedule  schedule
+	placement placement
+	seen      *grid.Map
+	resumed   bool // some of its work was done before it was loaded
 	// inherited says that an earlier process left the job, and that its lost segments use up attempts.
 	inherited bool
 
@@ -64,7 +64,7 @@ type run struct {
 }
 
 func newRun(ctx context.Context, job Job, atStart bool) *run {
-	r := &run{Job: job, crew: crew{hands: map[grid.Coord]*hand{}}, gone: make(chan struct{})}
+	r := &run{Job: job, placement: placement{cells: map[grid.Coord]*jobCell{}}, gone: make(chan struct{})}
 	r.resumed, r.savedVersion = job.Done > 0 || job.Kind == KindEach && len(job.Open) > 0, job.LogicVersion
 	r.ctx, r.stop = context.WithCancel(ctx)
 	if r.State == Waiting { // a retried job's segments start their attempts afresh
@@ -73,10 +73,10 @@ func newRun(ctx context.Context, job Job, atStart bool) *run {
 		}
 	}
 	if r.Kind == KindEach {
-		r.schedule = newEach(r)
+		r.schedule = newEachSchedule(r)
 	} else {
-		r.crew.limit, r.inherited = r.MaxCells, atStart
-		r.schedule = newSplit(r)
+		r.placement.limit, r.inherited = r.MaxCells, atStart
+		r.schedule = newSegmentSchedule(r)
 	}
 	// What the last save showed as running no longer is.
 	r.dirty = r.State == Running
@@ -103,7 +103,7 @@ func (r *run) see(m *grid.Map, memberOf func(*grid.Member) *member) {
 			cells = append(cells, cell.At)
 		}
 	}
-	if e, ok := r.schedule.(*each); ok {
+	if e, ok := r.schedule.(*eachSchedule); ok {
 		e.follow(cells, func(at grid.Coord) bool { return m.At(at) != nil })
 		cells, r.dirty = e.cells(), true
 	}
@@ -113,7 +113,7 @@ func (r *run) see(m *grid.Map, memberOf func(*grid.Member) *member) {
 			able = append(able, memberOf(cell))
 		}
 	}
-	r.crew.setAble(able)
+	r.placement.setAble(able)
 	r.startOrHold(len(cells), len(able))
 	// A job that has not begun is free to take a later version. One that was retried has results already.
 	if r.IsLogic && r.LogicVersion == 0 && (r.State == Running || r.resumed) {
@@ -195,7 +195,7 @@ func (r *run) change() *Change {
 		r.saving.Open, r.saving.CellsAtWork = []OpenSegments{}, 0
 		r.schedule.describe(&r.saving.Progress)
 		if r.State == Running {
-			r.saving.CellsAtWork = r.crew.atWork()
+			r.saving.CellsAtWork = r.placement.atWork()
 		}
 		r.results, r.bytes, r.dirty = nil, 0, false
 	}

@@ -115,8 +115,8 @@ func (l *simLogin) Payloads(_ context.Context, _ uuid.UUID, first, last int64) (
 	return payloads, err
 }
 
-func (l *simLogin) open(_ context.Context, lease *leaseRequest) (session, error) {
-	s := &simSession{simLogin: l, lease: lease, start: lease.First}
+func (l *simLogin) open(_ context.Context, lease *leaseRequest) (executor, error) {
+	s := &simExecutor{simLogin: l, lease: lease, start: lease.First}
 	err := l.transaction(func() {
 		if lease.Each {
 			s.start = min(s.start, int64(len(l.batches[lease.Job]))+1)
@@ -128,19 +128,19 @@ func (l *simLogin) open(_ context.Context, lease *leaseRequest) (session, error)
 	return s, nil
 }
 
-type simSession struct {
+type simExecutor struct {
 	*simLogin
 	lease *leaseRequest
 	start int64
 }
 
-func (s *simSession) pure() bool { return s.grid.pure }
+func (s *simExecutor) pure() bool { return s.grid.pure }
 
-func (s *simSession) first() int64 { return s.start }
+func (s *simExecutor) first() int64 { return s.start }
 
-func (*simSession) close() {}
+func (*simExecutor) close() {}
 
-func (s *simSession) run(ctx context.Context, segment, lo, hi int64, payload string) (output string, err error) {
+func (s *simExecutor) run(ctx context.Context, segment, lo, hi int64, payload string) (output string, err error) {
 	id := s.lease.Job
 	s.update(func() {
 		if stored := s.batches[id]; segment <= int64(len(stored)) {

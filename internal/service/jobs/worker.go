@@ -18,15 +18,15 @@ import (
 	"github.com/narugn/narugn/internal/service/jobs/task"
 )
 
-// slotPatience is how long a lease waits for a slot that another home's job holds, before it goes to try elsewhere.
-const slotPatience = 500 * time.Millisecond
+// slotTimeout is how long a lease waits for a slot that another home's job holds, before it goes to try elsewhere.
+const slotTimeout = 500 * time.Millisecond
 
 // errNotNow hands a lease's segments back to the home, at no cost in attempts.
 var errNotNow = errors.New("the cell cannot run the segment now")
 
-// session runs the segments of one lease, one after another.
+// executor runs the segments of one lease, one after another.
 // A failed segment is an error of outcome [grid.Failed]. Any other outcome means that the segment was lost.
-type session interface {
+type executor interface {
 	// pure says that the task has no side effects.
 	pure() bool
 	// first is the segment to start with. For KindEach it can be before the one that the home asked for.
@@ -35,8 +35,8 @@ type session interface {
 	close()
 }
 
-// opener starts a session for a lease of a Logic task.
-type opener func(ctx context.Context, lease *leaseRequest) (session, error)
+// opener starts an executor for a lease of a Logic task.
+type opener func(ctx context.Context, lease *leaseRequest) (executor, error)
 
 // worker runs the segments that any home lends to this cell.
 type worker struct {
@@ -50,17 +50,17 @@ type worker struct {
 	capacity   int
 	busy       atomic.Int64
 
-	mu       sync.Mutex
-	shifts   map[*shift]context.CancelFunc
-	stopping bool
-	serving  sync.WaitGroup
+	mu         sync.Mutex
+	executions map[*execution]context.CancelFunc
+	stopping   bool
+	serving    sync.WaitGroup
 }
 
 func newWorker(node *grid.Node, openLogic opener, config Config) *worker {
 	w := &worker{
 		node: node, openLogic: openLogic, tasks: config.Tasks, observe: config.Observe,
 		slots: semaphore.NewWeighted(int64(config.Slots)), logicSlots: semaphore.NewWeighted(int64(config.Connections)),
-		capacity: config.Slots, shifts: map[*shift]context.CancelFunc{},
+		capacity: config.Slots, executions: map[*execution]context.CancelFunc{},
 	}
 	leaseOp.ServeMany(node, w.serve)
 	node.Publish(func(r *wire.Record) { r.Slots, r.Tasks = uint32(config.Slots), slices.Sorted(maps.Keys(w.tasks)) })
@@ -68,81 +68,81 @@ func newWorker(node *grid.Node, openLogic opener, config Config) *worker {
 }
 
 func (w *worker) serve(leased context.Context, _ *grid.Task, lease *leaseRequest, tell func(*leaseReport) error) error {
-	s := newShift(lease, tell)
+	e := newExecution(lease, tell)
 	ctx, interrupt := context.WithCancel(leased)
 	defer interrupt()
-	if !w.admit(s, interrupt) {
+	if !w.admit(e, interrupt) {
 		return nil
 	}
 	defer w.serving.Done()
 
-	err := w.work(ctx, s)
+	err := w.work(ctx, e)
 	w.mu.Lock()
-	delete(w.shifts, s)
+	delete(w.executions, e)
 	stopping := w.stopping
 	w.mu.Unlock()
-	if err := s.finish(stopping && err == nil); err != nil {
+	if err := e.finish(stopping && err == nil); err != nil {
 		return err
 	}
 	if stopping && err == nil {
 		// The home ends the lease when it reads the report. Closing the links sooner would lose it.
-		backoff.Sleep(leased, stopPatience)
+		backoff.Sleep(leased, stopTimeout)
 	}
 	return err
 }
 
-func (w *worker) admit(s *shift, interrupt context.CancelFunc) bool {
+func (w *worker) admit(e *execution, interrupt context.CancelFunc) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.stopping {
-		w.shifts[s] = interrupt
+		w.executions[e] = interrupt
 		w.serving.Add(1)
 	}
 	return !w.stopping
 }
 
-// work runs the shift's segments in one slot. It returns an error if one of them was lost.
-func (w *worker) work(ctx context.Context, s *shift) error {
-	patience, cancel := context.WithTimeout(ctx, slotPatience)
+// work runs the execution's segments in one slot. It returns an error if one of them was lost.
+func (w *worker) work(ctx context.Context, e *execution) error {
+	waiting, cancel := context.WithTimeout(ctx, slotTimeout)
 	defer cancel()
-	if s.lease.LogicVersion > 0 {
-		if w.logicSlots.Acquire(patience, 1) != nil {
+	if e.lease.LogicVersion > 0 {
+		if w.logicSlots.Acquire(waiting, 1) != nil {
 			return nil
 		}
 		defer w.logicSlots.Release(1)
 	}
-	if w.slots.Acquire(patience, 1) != nil {
+	if w.slots.Acquire(waiting, 1) != nil {
 		return nil
 	}
 	defer w.slots.Release(1)
 	w.busy.Add(1)
 	defer w.busy.Add(-1)
-	defer s.begin()()
+	defer e.begin()()
 
-	session, err := w.open(ctx, s.lease)
+	executor, err := w.open(ctx, e.lease)
 	if err != nil {
 		if ctx.Err() == nil && !errors.Is(err, errNotNow) {
-			s.record(&segmentOutcome{Segment: s.lease.First, Fault: grid.AsFault(err)})
+			e.record(&segmentOutcome{Segment: e.lease.First, Fault: grid.AsFault(err)})
 		}
 		return nil
 	}
-	defer session.close()
-	s.opened(session)
+	defer executor.close()
+	e.opened(executor)
 
 	for ctx.Err() == nil {
-		segment, ok := s.next()
+		segment, ok := e.next()
 		if !ok {
 			break
 		}
 		began := time.Now()
-		output, err := runSegment(ctx, session, s.lease, segment)
+		output, err := runSegment(ctx, executor, e.lease, segment)
 		if err != nil && (ctx.Err() != nil || errors.Is(err, errNotNow)) {
 			break
 		}
 		took := time.Since(began)
 		w.observe(took, err)
 		if err != nil && grid.OutcomeOf(err) != grid.Failed {
-			if !s.lease.Each {
+			if !e.lease.Each {
 				return err
 			}
 			// A lost lease costs such a job nothing, so a batch that brings its connection down would repeat for ever.
@@ -152,12 +152,12 @@ func (w *worker) work(ctx context.Context, s *shift) error {
 		if err != nil {
 			outcome.Fault = shorten(grid.AsFault(err))
 		}
-		s.record(outcome)
+		e.record(outcome)
 	}
 	return nil
 }
 
-func (w *worker) open(ctx context.Context, lease *leaseRequest) (session, error) {
+func (w *worker) open(ctx context.Context, lease *leaseRequest) (executor, error) {
 	if lease.LogicVersion > 0 {
 		return w.openLogic(ctx, lease)
 	}
@@ -165,10 +165,10 @@ func (w *worker) open(ctx context.Context, lease *leaseRequest) (session, error)
 	if !ok {
 		return nil, errNotNow // the home's map is older than this process
 	}
-	return &funcSession{task: run, start: lease.First, types: pgtype.NewMap()}, nil
+	return &funcExecutor{task: run, start: lease.First, types: pgtype.NewMap()}, nil
 }
 
-func runSegment(ctx context.Context, session session, lease *leaseRequest, segment int64) (string, error) {
+func runSegment(ctx context.Context, executor executor, lease *leaseRequest, segment int64) (string, error) {
 	lo, hi := lease.Bounds(segment)
 	payload := lease.Payloads[0]
 	if len(lease.Payloads) > 1 {
@@ -176,11 +176,11 @@ func runSegment(ctx context.Context, session session, lease *leaseRequest, segme
 	}
 	timeout := lease.Timeout
 	if timeout == 0 {
-		return session.run(ctx, segment, lo, hi, payload)
+		return executor.run(ctx, segment, lo, hi, payload)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	output, err := session.run(ctx, segment, lo, hi, payload)
+	output, err := executor.run(ctx, segment, lo, hi, payload)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return "", grid.Faultf(grid.CodeCancelled, "the segment passed the job's timeout of %v", timeout).
 			WithHint("Use smaller segments or a longer timeout.")
@@ -192,8 +192,8 @@ func runSegment(ctx context.Context, session session, lease *leaseRequest, segme
 func (w *worker) yieldLogic() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for s, interrupt := range w.shifts {
-		if s.lease.LogicVersion > 0 {
+	for e, interrupt := range w.executions {
+		if e.lease.LogicVersion > 0 {
 			interrupt()
 		}
 	}
@@ -204,7 +204,7 @@ func (w *worker) close() {
 	w.node.Publish(func(r *wire.Record) { r.Slots = 0 })
 	w.mu.Lock()
 	w.stopping = true
-	for _, interrupt := range w.shifts {
+	for _, interrupt := range w.executions {
 		interrupt()
 	}
 	w.mu.Unlock()

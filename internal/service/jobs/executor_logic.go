@@ -16,8 +16,8 @@ import (
 	"github.com/narugn/narugn/internal/postgres/database"
 )
 
-// logicSession runs a Logic task on one connection, each segment in a transaction of its own.
-type logicSession struct {
+// logicExecutor runs a Logic task on one connection, each segment in a transaction of its own.
+type logicExecutor struct {
 	conn     database.Conn
 	settings caller.Settings
 	logic    *database.LogicLock
@@ -28,26 +28,26 @@ type logicSession struct {
 	committed int64
 }
 
-// openLogic opens sessions with the rights of each job's submitter, on the Logic version that the job started on.
+// openLogic opens executors with the rights of each job's submitter, on the Logic version that the job started on.
 func openLogic(db *database.DB) opener {
-	return func(ctx context.Context, lease *leaseRequest) (session, error) {
+	return func(ctx context.Context, lease *leaseRequest) (executor, error) {
 		version, err := db.Logic.RLock(ctx)
 		if err != nil {
 			return nil, errNotNow
 		}
-		s := &logicSession{logic: &db.Logic, lease: lease, call: callOf(lease)}
+		e := &logicExecutor{logic: &db.Logic, lease: lease, call: callOf(lease)}
 		if err = errNotNow; version.Number == lease.LogicVersion {
-			s.conn, s.settings, err = db.Acquire(ctx, lease.Session, "narugn job "+lease.Job, "")
+			e.conn, e.settings, err = db.Acquire(ctx, lease.Session, "narugn job "+lease.Job, "")
 		}
 		if err != nil {
 			db.Logic.RUnlock()
 			return nil, unlessAbsent(err)
 		}
-		if err := s.begin(ctx); err != nil {
-			s.close()
+		if err := e.begin(ctx); err != nil {
+			e.close()
 			return nil, unlessAbsent(err)
 		}
-		return s, nil
+		return e, nil
 	}
 }
 
@@ -86,47 +86,47 @@ func callOf(lease *leaseRequest) string {
 	}
 }
 
-func (s *logicSession) begin(ctx context.Context) error {
+func (e *logicExecutor) begin(ctx context.Context) error {
 	lookUp := postgres.Text(`SELECT provolatile <> 'v' FROM pg_catalog.pg_proc WHERE oid = pg_catalog.to_regprocedure($1)`,
-		functionOf(s.lease)+"(bigint, bigint, pg_catalog.text[])")
-	if s.lease.Each {
-		lookUp = postgres.Text(`SELECT coalesce(pg_catalog.max(batch), 0) FROM `+batchRelation(s.lease)+` WHERE job = $1 AND admin = $2`,
-			s.lease.Job, strconv.FormatBool(s.lease.isAdmin()))
+		functionOf(e.lease)+"(bigint, bigint, pg_catalog.text[])")
+	if e.lease.Each {
+		lookUp = postgres.Text(`SELECT coalesce(pg_catalog.max(batch), 0) FROM `+batchRelation(e.lease)+` WHERE job = $1 AND admin = $2`,
+			e.lease.Job, strconv.FormatBool(e.lease.isAdmin()))
 	}
-	found, err := s.value(ctx, postgres.ReadOnly, lookUp)
-	if s.isPure = found == "t"; err == nil && s.lease.Each {
-		s.committed, err = strconv.ParseInt(found, 10, 64)
+	found, err := e.value(ctx, postgres.ReadOnly, lookUp)
+	if e.isPure = found == "t"; err == nil && e.lease.Each {
+		e.committed, err = strconv.ParseInt(found, 10, 64)
 	}
 	return err
 }
 
-func (s *logicSession) pure() bool { return s.isPure }
+func (e *logicExecutor) pure() bool { return e.isPure }
 
-func (s *logicSession) first() int64 {
-	if s.lease.Each {
-		return min(s.lease.First, s.committed+1)
+func (e *logicExecutor) first() int64 {
+	if e.lease.Each {
+		return min(e.lease.First, e.committed+1)
 	}
-	return s.lease.First
+	return e.lease.First
 }
 
-func (s *logicSession) run(ctx context.Context, segment, lo, hi int64, payload string) (string, error) {
+func (e *logicExecutor) run(ctx context.Context, segment, lo, hi int64, payload string) (string, error) {
 	params := []string{strconv.FormatInt(lo, 10), strconv.FormatInt(hi, 10), payload}
-	if s.lease.Each {
-		params = append(params, s.lease.Job)
+	if e.lease.Each {
+		params = append(params, e.lease.Job)
 	}
-	call := postgres.Text(s.call, params...)
-	if segment <= s.committed { // the home never heard of it
-		call = postgres.Text(`SELECT output FROM `+batchRelation(s.lease)+` WHERE job = $1 AND admin = $2 AND batch = $3`,
-			s.lease.Job, strconv.FormatBool(s.lease.isAdmin()), params[0])
+	call := postgres.Text(e.call, params...)
+	if segment <= e.committed { // the home never heard of it
+		call = postgres.Text(`SELECT output FROM `+batchRelation(e.lease)+` WHERE job = $1 AND admin = $2 AND batch = $3`,
+			e.lease.Job, strconv.FormatBool(e.lease.isAdmin()), params[0])
 	}
-	output, err := s.value(ctx, postgres.Repeat, call)
+	output, err := e.value(ctx, postgres.Repeat, call)
 	fault, _ := errors.AsType[*grid.Fault](err)
 	switch {
 	case err != nil && grid.OutcomeOf(err) == grid.Unreachable:
 		return "", errNotNow
-	case s.lease.Each && isRecordedAlready(fault):
+	case e.lease.Each && isRecordedAlready(fault):
 		return "", errNotNow // an earlier lease committed this batch after all
-	case s.lease.Each && fault.GetCode() == pgerrcode.LockNotAvailable && fault.GetContext() == "":
+	case e.lease.Each && fault.GetCode() == pgerrcode.LockNotAvailable && fault.GetContext() == "":
 		return "", fault.WithHint("An earlier run of this batch may still be going: look for the job's id in pg_stat_activity.application_name.")
 	case errors.Is(err, postgres.ErrRowTooLarge):
 		return "", tooMuchOutput()
@@ -145,13 +145,13 @@ func isRecordedAlready(fault *grid.Fault) bool {
 }
 
 // value runs a statement, and returns the first value of its last row.
-func (s *logicSession) value(ctx context.Context, mode postgres.Mode, statement postgres.Statement) (string, error) {
+func (e *logicExecutor) value(ctx context.Context, mode postgres.Mode, statement postgres.Statement) (string, error) {
 	var last postgres.Last
-	_, err := s.conn.Run(ctx, postgres.Work{Mode: mode, Settings: s.settings, Statements: []postgres.Statement{statement}}, &last)
+	_, err := e.conn.Run(ctx, postgres.Work{Mode: mode, Settings: e.settings, Statements: []postgres.Statement{statement}}, &last)
 	return string(last.Value), err
 }
 
-func (s *logicSession) close() {
-	s.conn.Release()
-	s.logic.RUnlock()
+func (e *logicExecutor) close() {
+	e.conn.Release()
+	e.logic.RUnlock()
 }

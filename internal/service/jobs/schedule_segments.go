@@ -14,7 +14,7 @@ const (
 	// maxLeaseSegments and maxLeaseBytes bound a lease's segments and their payloads.
 	maxLeaseSegments = 1000
 	maxLeaseBytes    = 1 << 20
-	// maxQueued stops new segments from starting while this many pieces wait for another attempt.
+	// maxQueued stops new segments from starting while this many ranges wait for another attempt.
 	maxQueued = 256
 	// A segment is raced once it has run for raceAfter and for raceFactor times the usual.
 	raceAfter  = time.Second
@@ -23,11 +23,11 @@ const (
 	benefitOfDoubt = 2 * time.Second
 )
 
-// split schedules a job whose segments can run on any cell.
-type split struct {
+// segmentSchedule schedules a job whose segments can run on any cell.
+type segmentSchedule struct {
 	*run
-	// queue holds the pieces that were handed back or failed, in order, and leased those that run.
-	queue, leased []*piece
+	// queue holds the ranges that were handed back or failed, in order, and leased those that run.
+	queue, leased []*segmentRange
 	// usual is a moving average of a segment's time, and timed the number of segments behind it.
 	usual time.Duration
 	timed int64
@@ -35,12 +35,12 @@ type split struct {
 	pure bool
 }
 
-func newSplit(r *run) *split {
-	s := &split{run: r}
+func newSegmentSchedule(r *run) *segmentSchedule {
+	s := &segmentSchedule{run: r}
 	for _, open := range r.Open {
-		p := &piece{first: open.First, last: open.Last, history: resumedHistory(open)}
+		p := &segmentRange{first: open.First, last: open.Last, history: resumedHistory(open)}
 		if r.inherited && r.State == Running && open.State == Running { // a clean stop saves none as running
-			on := &hand{member: &member{at: open.cell()}}
+			on := &jobCell{member: &member{at: open.cell()}}
 			s.charge(p, failure{on: on, fault: grid.Faultf(grid.CodeUnknown, "the job's home stopped abruptly while the segment ran"), lost: true})
 		} else {
 			s.enqueue(p)
@@ -49,18 +49,18 @@ func newSplit(r *run) *split {
 	return s
 }
 
-func (s *split) enqueue(p *piece) {
+func (s *segmentSchedule) enqueue(p *segmentRange) {
 	if p.size() > 0 {
-		i, _ := slices.BinarySearchFunc(s.queue, p, func(a, b *piece) int { return cmp.Compare(a.first, b.first) })
+		i, _ := slices.BinarySearchFunc(s.queue, p, func(a, b *segmentRange) int { return cmp.Compare(a.first, b.first) })
 		s.queue = slices.Insert(s.queue, i, p)
 	}
 }
 
-func (s *split) hasFresh() bool { return s.HandedOut < s.Total && len(s.queue) < maxQueued }
+func (s *segmentSchedule) hasFresh() bool { return s.HandedOut < s.Total && len(s.queue) < maxQueued }
 
-func (s *split) offer(now *moment) *lease {
-	cells, anyHealthy := s.crew.candidates(), s.crew.anyHealthy()
-	untried := freest(cells, now, func(h *hand) bool { return !h.suspect() || !anyHealthy || now.reached(h.benchedUntil) })
+func (s *segmentSchedule) offer(now *clock) *lease {
+	cells, anyHealthy := s.placement.candidates(), s.placement.anyHealthy()
+	untried := freest(cells, now, func(c *jobCell) bool { return !c.suspect() || !anyHealthy || now.reached(c.backoffUntil) })
 	for i, p := range s.queue {
 		cell, n := untried, s.leaseSize()
 		if p.attempts() > 0 {
@@ -75,15 +75,15 @@ func (s *split) offer(now *moment) *lease {
 		}
 	}
 	if untried != nil && s.hasFresh() {
-		fresh := &piece{first: s.HandedOut + 1, last: s.HandedOut + min(s.leaseSize(), s.Total-s.HandedOut)}
+		fresh := &segmentRange{first: s.HandedOut + 1, last: s.HandedOut + min(s.leaseSize(), s.Total-s.HandedOut)}
 		s.HandedOut = fresh.last
 		return s.lend(fresh, untried)
 	}
 	return s.race(cells, now)
 }
 
-func (s *split) lend(p *piece, cell *hand) *lease {
-	l := &lease{hand: cell, piece: p, first: p.first, last: p.last}
+func (s *segmentSchedule) lend(p *segmentRange, cell *jobCell) *lease {
+	l := &lease{cell: cell, segments: p, first: p.first, last: p.last}
 	if p.leases = append(p.leases, l); len(p.leases) == 1 {
 		s.leased = append(s.leased, p)
 	}
@@ -92,10 +92,10 @@ func (s *split) lend(p *piece, cell *hand) *lease {
 
 // leaseSize starts at one segment and grows with what is known of their time.
 // It shrinks again near the end, so that all cells finish together.
-func (s *split) leaseSize() int64 {
+func (s *segmentSchedule) leaseSize() int64 {
 	slots := 1
-	for _, h := range s.crew.able {
-		slots += h.slots
+	for _, c := range s.placement.able {
+		slots += c.slots
 	}
 	size := min(maxLeaseSegments, 2*s.timed, int64(leaseTarget/max(s.usual, 1)), (s.Total-s.Done)/int64(2*slots))
 	if s.Kind == KindMap {
@@ -105,23 +105,23 @@ func (s *split) leaseSize() int64 {
 }
 
 // cellForRetry returns a free cell among the fittest. The segment waits for one of those rather than take a worse.
-func (s *split) cellForRetry(p *piece, cells []*hand, now *moment) *hand {
+func (s *segmentSchedule) cellForRetry(p *segmentRange, cells []*jobCell, now *clock) *jobCell {
 	if s.exhausted(p) || !now.reached(p.due) {
 		return nil
 	}
 	best := 0
-	for _, h := range cells {
-		best = max(best, p.fitness(h))
+	for _, c := range cells {
+		best = max(best, p.fitness(c))
 	}
-	return freest(cells, now, func(h *hand) bool { return p.fitness(h) == best })
+	return freest(cells, now, func(c *jobCell) bool { return p.fitness(c) == best })
 }
 
 // race gives a straggler to an idle cell as well. The first result wins.
-func (s *split) race(cells []*hand, now *moment) *lease {
+func (s *segmentSchedule) race(cells []*jobCell, now *clock) *lease {
 	if !s.pure || s.timed == 0 || s.hasFresh() {
 		return nil
 	}
-	idle := freest(cells, now, func(h *hand) bool { return h.leases == 0 && !h.refused && !h.suspect() })
+	idle := freest(cells, now, func(c *jobCell) bool { return c.leases == 0 && !c.refused && !c.suspect() })
 	if idle == nil {
 		return nil
 	}
@@ -134,23 +134,23 @@ func (s *split) race(cells []*hand, now *moment) *lease {
 	return nil
 }
 
-func (s *split) report(l *lease, report *leaseReport, now time.Time) {
+func (s *segmentSchedule) report(l *lease, report *leaseReport, now time.Time) {
 	s.pure = s.pure || report.Pure
 	for _, outcome := range report.Outcomes {
-		p := l.piece
+		p := l.segments
 		if p == nil || p.size() == 0 || outcome.Segment != p.first {
 			continue // the race is over
 		}
 		if fault := outcome.Fault; fault != nil {
-			l.hand.failed(p.first, now)
-			s.fail(l, 1, failure{on: l.hand, fault: fault, at: now})
+			l.cell.failed(p.first, now)
+			s.fail(l, 1, failure{on: l.cell, fault: fault, at: now})
 			continue
 		}
-		l.hand.succeeded()
+		l.cell.succeeded()
 		s.timed++
 		s.usual += (outcome.Took - s.usual) / time.Duration(min(s.timed, 16))
 		s.Done++
-		s.keep(Result{Segment: p.first, Cell: l.hand.at, Attempts: p.attempts() + 1, LastError: p.lastError, Output: outcome.Output})
+		s.keep(Result{Segment: p.first, Cell: l.cell.at, Attempts: p.attempts() + 1, LastError: p.lastError, Output: outcome.Output})
 		p.first++
 		for _, rival := range p.leases {
 			if rival != l {
@@ -158,49 +158,49 @@ func (s *split) report(l *lease, report *leaseReport, now time.Time) {
 			}
 		}
 	}
-	if p, from := l.piece, report.ReturnedFrom; p != nil && len(p.leases) == 1 && p.first <= from && from <= p.last {
-		s.enqueue(&piece{first: from, last: p.last, history: p.history})
+	if p, from := l.segments, report.ReturnedFrom; p != nil && len(p.leases) == 1 && p.first <= from && from <= p.last {
+		s.enqueue(&segmentRange{first: from, last: p.last, history: p.history})
 		p.last = from - 1
 	}
 }
 
 // fail charges an attempt to the lease's next n segments, unless a rival is still running them.
-func (s *split) fail(l *lease, n int64, f failure) {
-	if len(l.piece.leases) > 1 {
+func (s *segmentSchedule) fail(l *lease, n int64, f failure) {
+	if len(l.segments.leases) > 1 {
 		s.release(l)
 		return
 	}
-	s.charge(l.piece.cut(n), f)
+	s.charge(l.segments.cut(n), f)
 }
 
-// charge queues a piece whose attempt has failed.
-func (s *split) charge(p *piece, f failure) {
+// charge queues a range whose attempt has failed.
+func (s *segmentSchedule) charge(p *segmentRange, f failure) {
 	p.add(f)
 	s.LastError = describeFailure("segment", p.first, f)
 	s.enqueue(p)
 }
 
-func (s *split) end(l *lease, lost *grid.Fault, now time.Time) {
-	if p := l.piece; p != nil && lost != nil && p.size() > 0 {
-		s.fail(l, p.size(), failure{on: l.hand, fault: lost, lost: true, at: now})
+func (s *segmentSchedule) end(l *lease, lost *grid.Fault, now time.Time) {
+	if p := l.segments; p != nil && lost != nil && p.size() > 0 {
+		s.fail(l, p.size(), failure{on: l.cell, fault: lost, lost: true, at: now})
 	}
-	if l.piece != nil {
+	if l.segments != nil {
 		s.release(l)
 	}
 }
 
-// release parts a lease from its piece, and queues what is left of the piece if nobody else runs it.
-func (s *split) release(l *lease) {
-	p := l.piece
-	l.piece = nil
+// release parts a lease from its range, and queues what is left of the range if nobody else runs it.
+func (s *segmentSchedule) release(l *lease) {
+	p := l.segments
+	l.segments = nil
 	if p.leases = slices.DeleteFunc(p.leases, func(other *lease) bool { return other == l }); len(p.leases) == 0 {
-		s.leased = slices.DeleteFunc(s.leased, func(other *piece) bool { return other == p })
+		s.leased = slices.DeleteFunc(s.leased, func(other *segmentRange) bool { return other == p })
 		p.raced = false
 		s.enqueue(p)
 	}
 }
 
-func (s *split) review(now *moment) {
+func (s *segmentSchedule) review(now *clock) {
 	if s.Done == s.Total {
 		s.finish(Done, nil)
 	}
@@ -212,14 +212,14 @@ func (s *split) review(now *moment) {
 	}
 }
 
-// exhausted says that a piece has no attempt left.
+// exhausted says that a range has no attempt left.
 // Errors on a cell that fails everything do not count, as long as another cell shows that the task can succeed.
-func (s *split) exhausted(p *piece) bool {
+func (s *segmentSchedule) exhausted(p *segmentRange) bool {
 	if len(p.failures) == 0 {
 		return false
 	}
 	charged := p.attempts()
-	if slices.ContainsFunc(s.crew.able, func(h *hand) bool { return h.proven }) {
+	if slices.ContainsFunc(s.placement.able, func(c *jobCell) bool { return c.proven }) {
 		for _, f := range p.failures {
 			if !f.lost && !f.on.proven && f.on.suspect() {
 				charged--
@@ -229,23 +229,23 @@ func (s *split) exhausted(p *piece) bool {
 	return charged >= s.Attempts
 }
 
-// inDoubt says that work in progress may yet put one of the piece's errors down to its cell.
-func (s *split) inDoubt(p *piece, now *moment) bool {
-	willReport := func(h *hand) bool { return !h.suspect() && (h.inFlight > 0 || s.hasFresh()) }
-	noneProven := !slices.ContainsFunc(s.crew.able, func(h *hand) bool { return h.proven })
-	return len(s.crew.able) > 1 && slices.ContainsFunc(p.failures, func(f failure) bool {
+// inDoubt says that work in progress may yet put one of the range's errors down to its cell.
+func (s *segmentSchedule) inDoubt(p *segmentRange, now *clock) bool {
+	willReport := func(c *jobCell) bool { return !c.suspect() && (c.inFlight > 0 || s.hasFresh()) }
+	noneProven := !slices.ContainsFunc(s.placement.able, func(c *jobCell) bool { return c.proven })
+	return len(s.placement.able) > 1 && slices.ContainsFunc(p.failures, func(f failure) bool {
 		switch {
 		case f.lost || f.on.proven:
 			return false
 		case f.on.suspect():
-			return noneProven && slices.ContainsFunc(s.crew.able, willReport)
+			return noneProven && slices.ContainsFunc(s.placement.able, willReport)
 		default:
 			return willReport(f.on) && !now.reached(f.at.Add(benefitOfDoubt))
 		}
 	})
 }
 
-func (s *split) describe(progress *Progress) {
+func (s *segmentSchedule) describe(progress *Progress) {
 	progress.DoneThrough = s.HandedOut
 	for _, p := range slices.Concat(s.queue, s.leased) {
 		if p.size() == 0 {

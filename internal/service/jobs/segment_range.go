@@ -7,25 +7,25 @@ import (
 	"github.com/narugn/narugn/grid"
 )
 
-// piece is a run of unfinished segments that share one history.
-type piece struct {
+// segmentRange is a run of unfinished segments that share one history.
+type segmentRange struct {
 	first, last int64
 	history
-	// leases holds one lease while the piece runs, two while it is raced, and none while it is queued.
+	// leases holds one lease while the range runs, two while it is raced, and none while it is queued.
 	leases []*lease
 	raced  bool
 }
 
-func (p *piece) size() int64 { return p.last - p.first + 1 }
+func (p *segmentRange) size() int64 { return p.last - p.first + 1 }
 
 // cut removes up to n segments from the front and returns them.
-func (p *piece) cut(n int64) *piece {
-	front := &piece{first: p.first, last: p.first + min(n, p.size()) - 1, history: p.history}
+func (p *segmentRange) cut(n int64) *segmentRange {
+	front := &segmentRange{first: p.first, last: p.first + min(n, p.size()) - 1, history: p.history}
 	p.first = front.last + 1
 	return front
 }
 
-// history is a segment's attempts so far. It is a value: pieces that are cut from one another share nothing.
+// history is a segment's attempts so far. It is a value: ranges that are cut from one another share nothing.
 type history struct {
 	// earlier counts the attempts made before the home last started.
 	earlier   int
@@ -36,7 +36,7 @@ type history struct {
 
 // failure is an attempt that ended badly.
 type failure struct {
-	on    *hand
+	on    *jobCell
 	fault *grid.Fault
 	// lost tells a cell that vanished from one that answered with an error.
 	lost bool
@@ -53,13 +53,13 @@ func (h *history) add(f failure) {
 	}
 }
 
-func (h *history) failedOn(cell *hand) bool {
+func (h *history) failedOn(cell *jobCell) bool {
 	return slices.ContainsFunc(h.failures, func(f failure) bool { return f.on.at == cell.at })
 }
 
 // fitness ranks the cells for another attempt: healthy ones first, then those that have ever succeeded,
 // and among equals those that have not yet failed this segment.
-func (h *history) fitness(cell *hand) int {
+func (h *history) fitness(cell *jobCell) int {
 	rank := 0
 	if !cell.suspect() {
 		rank = 4
@@ -77,7 +77,7 @@ func (h *history) open(first, last int64, l *lease) OpenSegments {
 	open := OpenSegments{First: first, Last: last, State: Waiting, Attempts: h.attempts(), Error: h.lastError}
 	if l != nil {
 		open.State = Running
-		return open.on(l.hand.at)
+		return open.on(l.cell.at)
 	}
 	if len(h.failures) > 0 {
 		return open.on(h.failures[len(h.failures)-1].on.at)

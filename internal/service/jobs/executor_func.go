@@ -11,25 +11,25 @@ import (
 	"github.com/narugn/narugn/internal/service/jobs/task"
 )
 
-// funcSession runs a program or a Go function.
-type funcSession struct {
+// funcExecutor runs a program or a Go function.
+type funcExecutor struct {
 	task  task.Func
 	start int64
 	types *pgtype.Map
 }
 
-func (*funcSession) pure() bool { return false }
+func (*funcExecutor) pure() bool { return false }
 
-func (s *funcSession) first() int64 { return s.start }
+func (e *funcExecutor) first() int64 { return e.start }
 
-func (*funcSession) close() {}
+func (*funcExecutor) close() {}
 
-func (s *funcSession) run(ctx context.Context, _, lo, hi int64, payload string) (string, error) {
+func (e *funcExecutor) run(ctx context.Context, _, lo, hi int64, payload string) (string, error) {
 	var args []string
-	if err := s.types.Scan(pgtype.TextArrayOID, pgtype.TextFormatCode, []byte(payload), &args); err != nil {
+	if err := e.types.Scan(pgtype.TextArrayOID, pgtype.TextFormatCode, []byte(payload), &args); err != nil {
 		return "", grid.Faultf(grid.CodeBadParameter, "the payload is not a list of strings: %v", err)
 	}
-	output, err := s.task.Run(ctx, lo, hi, args)
+	output, err := e.task.Run(ctx, lo, hi, args)
 	switch {
 	case err == nil:
 		return output, nil

@@ -12,26 +12,26 @@ import (
 const (
 	// saveInterval is the least time between two saves, so that each commit carries many results.
 	saveInterval = 20 * time.Millisecond
-	// fewJobs is up to how many jobs a new one, or the end of one, is worth a turn of the clerk to itself.
+	// fewJobs is up to how many jobs a new one, or the end of one, is worth a save to itself.
 	fewJobs = 32
 	// storeRetry is the wait after the store has failed.
 	storeRetry = time.Second
-	// stopPatience bounds each step of a clean stop.
-	stopPatience = 2 * time.Second
+	// stopTimeout bounds each step of a clean stop.
+	stopTimeout = 2 * time.Second
 )
 
-// runClerk keeps memory and the store in step. It does nothing while no job runs.
-func (h *home) runClerk() {
+// runCompleter keeps memory and the store in step. It does nothing while no job runs.
+func (h *home) runCompleter() {
 	for {
 		select {
 		case <-h.ctx.Done():
 			return
-		case <-h.clerkDue:
+		case <-h.completerDue:
 		}
 		rest, hurry := saveInterval, h.hurry
-		if err := h.withTurn(h.ctx, h.sync); err != nil {
+		if err := h.withStore(h.ctx, h.sync); err != nil {
 			rest, hurry = storeRetry, nil
-			wake(h.clerkDue)
+			wake(h.completerDue)
 		}
 		select {
 		case <-h.ctx.Done():
@@ -48,19 +48,19 @@ func (h *home) look() {
 	defer h.mu.Unlock()
 	h.mayLack = true
 	h.looks.Add(1)
-	wake(h.clerkDue)
+	wake(h.completerDue)
 	if len(h.order) <= fewJobs {
 		wake(h.hurry)
 	}
 }
 
-func (h *home) withTurn(ctx context.Context, work func(context.Context) error) error {
+func (h *home) withStore(ctx context.Context, work func(context.Context) error) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case h.turn <- struct{}{}:
+	case h.storeLock <- struct{}{}:
 	}
-	defer func() { <-h.turn }()
+	defer func() { <-h.storeLock }()
 	return work(ctx)
 }
 
@@ -76,7 +76,7 @@ func (h *home) sync(ctx context.Context) error {
 		h.log.Warn("jobs are paused until their progress can be saved", "error", err)
 	}
 	if h.stalled = err != nil; h.stalled {
-		wake(h.clerkDue)
+		wake(h.completerDue)
 	}
 	wake(h.schedulerDue)
 	return err
@@ -154,7 +154,7 @@ func (h *home) forget(r *run) {
 	close(r.gone)
 }
 
-// find returns a job's run, or nil if the job is not active. The caller has the turn.
+// find returns a job's run, or nil if the job is not active. The caller holds the store's lock.
 func (h *home) find(ctx context.Context, id uuid.UUID) (*run, error) {
 	h.mu.Lock()
 	r := h.runs[id]
@@ -171,7 +171,7 @@ func (h *home) find(ctx context.Context, id uuid.UUID) (*run, error) {
 
 // cancel stops a job, and returns once that is saved. A job that has ended stays as it is.
 func (h *home) cancel(ctx context.Context, id uuid.UUID) error {
-	return h.withTurn(ctx, func(ctx context.Context) error {
+	return h.withStore(ctx, func(ctx context.Context) error {
 		for {
 			r, err := h.find(ctx, id)
 			if r == nil || err != nil {
@@ -191,7 +191,7 @@ func (h *home) cancel(ctx context.Context, id uuid.UUID) error {
 func (h *home) wait(ctx context.Context, id uuid.UUID) error {
 	for {
 		var r *run
-		err := h.withTurn(ctx, func(ctx context.Context) (err error) {
+		err := h.withStore(ctx, func(ctx context.Context) (err error) {
 			r, err = h.find(ctx, id)
 			return err
 		})
@@ -212,11 +212,11 @@ func (h *home) close() {
 	h.stop()
 	h.mu.Unlock()
 	defer h.stopSaves()
-	defer time.AfterFunc(2*stopPatience, h.stopSaves).Stop() // for the save under way, and the last
+	defer time.AfterFunc(2*stopTimeout, h.stopSaves).Stop() // for the save under way, and the last
 	h.goroutines.Wait()
 	// The first save may only repeat one that failed.
 	for range 2 {
-		if err := h.withTurn(h.saves, func(context.Context) error { return h.save() }); err != nil {
+		if err := h.withStore(h.saves, func(context.Context) error { return h.save() }); err != nil {
 			h.log.Warn("the last results of jobs were not saved; those segments will run again", "error", err)
 			return
 		}
