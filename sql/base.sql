@@ -9,18 +9,18 @@ COMMENT ON FUNCTION narugn.here() IS 'This cell''s coordinates';
 CREATE OR REPLACE FUNCTION narugn._connect(role text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $body$
 DECLARE
-    door narugn.door;
+    endpoint narugn.door;
     reason text;
 BEGIN
-    SELECT * INTO door FROM narugn.door
+    SELECT * INTO endpoint FROM narugn.door
      WHERE server_start = pg_postmaster_start_time() AND database_id = (SELECT oid FROM pg_database WHERE datname = current_database());
     IF FOUND THEN
         BEGIN
             -- The process keeps last_call() by backend, so that it outlives a connection, and is told
             -- when the pid is a new session's. A rollback can empty a setting, but not make it unknown again.
             PERFORM {{dblink}}.dblink_connect('narugn_' || role, format(
-                '%s user=narugn:%s password=%s application_name=%s', door.conninfo, role,
-                CASE role WHEN 'admin' THEN door.admin_token ELSE door.user_token END,
+                '%s user=narugn:%s password=%s application_name=%s', endpoint.conninfo, role,
+                CASE role WHEN 'admin' THEN endpoint.admin_token ELSE endpoint.user_token END,
                 CASE WHEN current_setting('narugn.inside', true) = 'on' THEN 'inside'
                      WHEN current_setting('narugn.session', true) IS NULL THEN 'new:' || pg_backend_pid()
                      ELSE pg_backend_pid()::text END));

@@ -12,7 +12,7 @@ GRANT SELECT ON narugn.cell, narugn.member TO narugn_admin;
 ALTER TABLE narugn.door ENABLE ROW LEVEL SECURITY;
 
 -- A database's default privileges can open new tables and functions to other roles, or close them
--- to all. Neither may decide who gets the door's tokens.
+-- to all. Neither may decide who gets the tokens.
 DO $body$
 DECLARE
     stray record;

@@ -2,7 +2,7 @@
 // far as a finished login: TLS, protocol negotiation, passwords, cancel
 // requests and limits. What is said after that is up to the Login's Serve.
 //
-// There are two kinds of login. The door is a cell's own database calling its
+// There are two kinds of login. A backend is a cell's own database calling its
 // process with a token. A person is anyone who logs in to the grid port with a
 // role's password. Each kind has a limit of its own, and so have sockets that
 // have not logged in yet, so that none of the three can crowd out another.
@@ -33,7 +33,7 @@ const (
 	defaultLoginTimeout = 10 * time.Second
 	defaultMaxPending   = 512
 	defaultMaxPeople    = 500
-	defaultMaxDoors     = 10_000
+	defaultMaxBackends  = 10_000
 
 	// checksAtOnce keeps strangers who try passwords from filling a cell's pool.
 	checksAtOnce = 2
@@ -54,14 +54,14 @@ type Config struct {
 	Certificate *tls.Certificate
 	// LoginTimeout is the time from connecting to having logged in.
 	LoginTimeout time.Duration
-	// MaxPending, MaxPeople and MaxDoors limit the sockets that have not logged
-	// in yet, the sessions of people, and the sessions of the door.
-	MaxPending, MaxPeople, MaxDoors int
+	// MaxPending, MaxPeople and MaxBackends limit the sockets that have not logged
+	// in yet, the sessions of people, and the sessions of backends.
+	MaxPending, MaxPeople, MaxBackends int
 }
 
 // Login says how one connection proves itself and who serves it.
 type Login struct {
-	// Token, when set, makes this a login of the door. It must be random,
+	// Token, when set, makes this the login of a backend. It must be random,
 	// since it is hashed only once.
 	Token string
 	// Check verifies a person's password when there is no Token. Whenever it
@@ -108,7 +108,7 @@ type Server struct {
 	identity func() (*identity, error)
 	pending  pendingSockets
 	people   seats
-	doors    seats
+	backends seats
 	checks   *semaphore.Weighted
 	sessions cancelKeys
 
@@ -128,7 +128,7 @@ func New(cfg Config) *Server {
 		identity: sync.OnceValues(func() (*identity, error) { return newIdentity(cfg.Certificate) }),
 		pending:  pendingSockets{limit: cmp.Or(cfg.MaxPending, defaultMaxPending)},
 		people:   make(seats, cmp.Or(cfg.MaxPeople, defaultMaxPeople)),
-		doors:    make(seats, cmp.Or(cfg.MaxDoors, defaultMaxDoors)),
+		backends: make(seats, cmp.Or(cfg.MaxBackends, defaultMaxBackends)),
 		checks:   semaphore.NewWeighted(checksAtOnce),
 		ctx:      ctx,
 		stop:     stop,

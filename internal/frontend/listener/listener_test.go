@@ -28,8 +28,8 @@ import (
 )
 
 const (
-	door   = "user=door password=token "
-	person = "user=ann password=secret "
+	backend = "user=backend password=token "
+	person  = "user=ann password=secret "
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -62,7 +62,7 @@ func resolve(database, user string) (listener.Login, error) {
 	if database != "cell" {
 		return listener.Login{}, &pgconn.PgError{Code: "3D000", Message: "no such cell", Hint: "Try cell."}
 	}
-	if user == "door" {
+	if user == "backend" {
 		return listener.Login{Token: "token", Serve: echo}, nil
 	}
 	return listener.Login{Serve: echo, Check: func(ctx context.Context, password string) error {
@@ -154,10 +154,10 @@ func packet(code uint32, body string) []byte {
 func TestLibpqLogsIn(t *testing.T) {
 	near, far := serve(t, listener.Config{}, false), serve(t, listener.Config{}, true)
 	for _, connstr := range []string{
-		near.connstr(door),
+		near.connstr(backend),
 		near.connstr(person),
-		far.connstr(door + "sslmode=require channel_binding=require"),
-		far.connstr(door + "sslmode=require channel_binding=disable"),
+		far.connstr(backend + "sslmode=require channel_binding=require"),
+		far.connstr(backend + "sslmode=require channel_binding=disable"),
 		far.connstr(person + "sslmode=prefer"),
 	} {
 		out, err := exec.CommandContext(t.Context(), "psql", "-X", "-c", "four", connstr).CombinedOutput()
@@ -168,7 +168,7 @@ func TestLibpqLogsIn(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	near, far := serve(t, listener.Config{}, false), serve(t, listener.Config{}, true)
-	for _, login := range []string{door, person} {
+	for _, login := range []string{backend, person} {
 		_, err := near.connect(t, login+"password=wrong")
 		requireCode(t, "28P01", err)
 		_, err = far.connect(t, login)
@@ -203,7 +203,7 @@ func TestCancelReachesItsSession(t *testing.T) {
 	require.NoError(t, result.Close())
 }
 
-func TestNobodyCrowdsOutTheDoor(t *testing.T) {
+func TestNobodyCrowdsOutBackends(t *testing.T) {
 	p := serve(t, listener.Config{MaxPending: 4, MaxPeople: 1, LoginTimeout: time.Hour}, false)
 	seated, err := p.connect(t, person)
 	require.NoError(t, err)
@@ -214,7 +214,7 @@ func TestNobodyCrowdsOutTheDoor(t *testing.T) {
 	for range 20 {
 		p.dial(t)
 	}
-	_, err = p.connect(t, door)
+	_, err = p.connect(t, backend)
 	require.NoError(t, err)
 	_, err = io.ReadAll(oldest)
 	require.NoError(t, err, "the oldest silent socket is closed")
@@ -260,7 +260,7 @@ func TestMessageLimits(t *testing.T) {
 
 func TestCloseEndsSessions(t *testing.T) {
 	p := serve(t, listener.Config{}, false)
-	conn, err := p.connect(t, door)
+	conn, err := p.connect(t, backend)
 	require.NoError(t, err)
 	p.Close()
 	require.Error(t, conn.Exec(t.Context(), "anyone?").Close())
@@ -280,16 +280,16 @@ func TestCertificateThatCannotBindIsRefused(t *testing.T) {
 	require.ErrorContains(t, err, "RSA or ECDSA")
 }
 
-// FuzzLogin checks that no bytes make the listener hang or panic, or pass for the door's token.
+// FuzzLogin checks that no bytes make the listener hang or panic, or pass for a backend's token.
 func FuzzLogin(f *testing.F) {
-	asDoor := packet(pgproto3.ProtocolVersion30, "user\x00door\x00database\x00cell\x00\x00")
-	first, err := (&pgproto3.SASLInitialResponse{AuthMechanism: "SCRAM-SHA-256", Data: []byte("n,,n=,r=abc")}).Encode(asDoor)
+	asBackend := packet(pgproto3.ProtocolVersion30, "user\x00backend\x00database\x00cell\x00\x00")
+	first, err := (&pgproto3.SASLInitialResponse{AuthMechanism: "SCRAM-SHA-256", Data: []byte("n,,n=,r=abc")}).Encode(asBackend)
 	require.NoError(f, err)
 	whole, err := (&pgproto3.SASLResponse{Data: []byte("c=biws,r=abc,p=AAAA")}).Encode(first)
 	require.NoError(f, err)
 	for _, seed := range [][]byte{
 		whole, []byte("GET / HTTP/1.1\r\n\r\n"), packet(2<<16, ""), packet(80877102, "12345678"),
-		append(packet(80877103, ""), asDoor...), append(packet(80877104, ""), packet(80877104, "")...),
+		append(packet(80877103, ""), asBackend...), append(packet(80877104, ""), packet(80877104, "")...),
 	} {
 		f.Add(seed)
 	}

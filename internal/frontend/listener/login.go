@@ -25,7 +25,7 @@ func (s *Server) logIn(ctx context.Context, conn *Conn) (Login, seats, error) {
 		return Login{}, nil, err
 	}
 	if login.Token != "" {
-		return login, s.doors, s.admitDoor(conn, login.Token)
+		return login, s.backends, s.admitBackend(conn, login.Token)
 	}
 	return login, s.people, s.admitPerson(ctx, conn, login)
 }
@@ -73,9 +73,9 @@ func (s *Server) checkPassword(ctx context.Context, login Login, password string
 	return err
 }
 
-// admitDoor runs SCRAM, which keeps the token off the wire and proves to the
+// admitBackend runs SCRAM, which keeps the token off the wire and proves to the
 // database that it reached its own process.
-func (s *Server) admitDoor(conn *Conn, token string) error {
+func (s *Server) admitBackend(conn *Conn, token string) error {
 	mechanisms, binding := []string{mechanism}, scram.ChannelBinding{}
 	if conn.encrypted() {
 		id, err := s.identity()
@@ -105,7 +105,7 @@ func (s *Server) admitDoor(conn *Conn, token string) error {
 		return WrongPassword(conn.Params["user"])
 	}
 	conn.Backend.Send(&pgproto3.AuthenticationSASLFinal{Data: []byte(proof)})
-	return s.doors.take()
+	return s.backends.take()
 }
 
 // newExchange starts SCRAM with one iteration: stretching protects a guessable

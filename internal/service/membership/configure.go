@@ -96,7 +96,7 @@ func (s *Service) Configure(ctx context.Context, a Placement) error {
 	if err := s.save(made); err != nil {
 		return err
 	}
-	if err := s.DB.AsOwner(made, func(ctx context.Context, conn *pgx.Conn) error { return setBeacon(ctx, conn, self) }); err != nil {
+	if err := s.DB.AsOwner(made, func(ctx context.Context, conn *pgx.Conn) error { return advertise(ctx, conn, self) }); err != nil {
 		return postgres.Fault(err)
 	}
 	s.Logger.Info("configured", "at", at.String(), "server", server.GetName())
@@ -133,14 +133,14 @@ func (s *Service) serverOf(ctx context.Context, like, database string, at grid.C
 	if err != nil {
 		return nil, nil, err
 	}
-	beacons, err := s.beacons(ctx)
+	siblings, err := s.siblings(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	var candidates []string
-	for _, b := range beacons {
-		if b.at == model {
-			candidates = append(candidates, b.database)
+	for _, sib := range siblings {
+		if sib.at == model {
+			candidates = append(candidates, sib.database)
 		}
 	}
 	switch {
@@ -163,11 +163,11 @@ func (s *Service) serverOf(ctx context.Context, like, database string, at grid.C
 		return nil, nil, fault
 	}
 	server := ServerAs(grid.MapOf(members), other)
-	for _, b := range beacons {
+	for _, sib := range siblings {
 		// The model may not have heard of a cell that has no neighbour yet.
-		if b.at == at && b.server == short(server.GetId()) {
+		if sib.at == at && sib.server == short(server.GetId()) {
 			return nil, nil, grid.Faultf(grid.CodeDuplicate, "the coordinates %v are already in use", at).
-				WithDetail("Database %q is there.", b.database).WithHint("Choose other coordinates, or free these with remove_cell.")
+				WithDetail("Database %q is there.", sib.database).WithHint("Choose other coordinates, or free these with remove_cell.")
 		}
 	}
 	return server, members, nil

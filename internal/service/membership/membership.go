@@ -87,11 +87,11 @@ func (s *Service) load(ctx context.Context, conn *pgx.Conn) error {
 		}
 		s.join(self, members)
 	}
-	// A neighbour that sees the beacon reads this cell's address from its database.
+	// A neighbour that sees this cell advertised reads its address from its database.
 	if err := write(ctx, conn, []*wire.Record{s.Node.Map().Self.Record}); err != nil {
 		return err
 	}
-	return setBeacon(ctx, conn, self)
+	return advertise(ctx, conn, self)
 }
 
 func (s *Service) lost(why error) error {
@@ -231,6 +231,6 @@ func (s *Service) forget(ctx context.Context) error {
 	s.Logger.Info("this cell was removed from the grid; its data is untouched")
 	defer s.OnLeft()
 	// It fails only with the owner's connection, and the next one will show no place.
-	_ = s.DB.AsOwner(ctx, func(ctx context.Context, conn *pgx.Conn) error { return setBeacon(ctx, conn, nil) })
+	_ = s.DB.AsOwner(ctx, func(ctx context.Context, conn *pgx.Conn) error { return advertise(ctx, conn, nil) })
 	return nil
 }

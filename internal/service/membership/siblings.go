@@ -15,10 +15,10 @@ import (
 // A running cell shows its place in the application_name of the connection that owns its database.
 // Every role on the server can see that, so cells of one server find each other with no set-up,
 // whatever their databases are called.
-const beaconFormat = "narugn cell (%d,%d) %s %s"
+const cellNameFormat = "narugn cell (%d,%d) %s %s"
 
-// beacon is a running cell on this cell's PostgreSQL server.
-type beacon struct {
+// sibling is a running cell on this cell's PostgreSQL server.
+type sibling struct {
 	database     string
 	at           grid.Coord
 	server, cell string // the beginnings of their ids
@@ -26,36 +26,36 @@ type beacon struct {
 
 func short(id string) string { return id[:min(len(id), 8)] }
 
-func setBeacon(ctx context.Context, conn *pgx.Conn, self *wire.Record) error {
+func advertise(ctx context.Context, conn *pgx.Conn, self *wire.Record) error {
 	name := "narugn"
 	if self != nil {
-		name = fmt.Sprintf(beaconFormat, self.GetX(), self.GetY(), short(self.GetServer().GetId()), short(self.GetId()))
+		name = fmt.Sprintf(cellNameFormat, self.GetX(), self.GetY(), short(self.GetServer().GetId()), short(self.GetId()))
 	}
 	_, err := conn.Exec(ctx, `SELECT set_config('application_name', $1, false)`, name)
 	return err
 }
 
-// readBeacons lists the cells in the server's other databases. Only an admin's session is believed.
-func readBeacons(ctx context.Context, conn *pgx.Conn) ([]beacon, error) {
-	var beacons []beacon
+// listSiblings lists the cells in the server's other databases. Only an admin's session is believed.
+func listSiblings(ctx context.Context, conn *pgx.Conn) ([]sibling, error) {
+	var siblings []sibling
 	var database, name string
 	rows, _ := conn.Query(ctx, `SELECT datname::text, application_name FROM pg_stat_activity
 		WHERE application_name LIKE 'narugn cell %' AND datname <> current_database() AND pg_has_role(usesysid, 'narugn_admin', 'MEMBER')`)
 	_, err := pgx.ForEachRow(rows, []any{&database, &name}, func() error {
-		b := beacon{database: database}
-		if _, err := fmt.Sscanf(name, beaconFormat, &b.at.X, &b.at.Y, &b.server, &b.cell); err == nil {
-			beacons = append(beacons, b)
+		sib := sibling{database: database}
+		if _, err := fmt.Sscanf(name, cellNameFormat, &sib.at.X, &sib.at.Y, &sib.server, &sib.cell); err == nil {
+			siblings = append(siblings, sib)
 		}
 		return nil
 	})
-	return beacons, err
+	return siblings, err
 }
 
-func (s *Service) beacons(ctx context.Context) (beacons []beacon, err error) {
-	found := make(chan []beacon, 1)
+func (s *Service) siblings(ctx context.Context) (siblings []sibling, err error) {
+	found := make(chan []sibling, 1)
 	err = s.DB.AsOwner(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		beacons, err := readBeacons(ctx, conn)
-		found <- beacons
+		siblings, err := listSiblings(ctx, conn)
+		found <- siblings
 		return err
 	})
 	if err != nil {
@@ -66,10 +66,10 @@ func (s *Service) beacons(ctx context.Context) (beacons []beacon, err error) {
 
 // checkNoOriginal refuses a copy of a cell that runs in another database of the same server.
 func checkNoOriginal(ctx context.Context, conn *pgx.Conn, self *wire.Record) error {
-	beacons, err := readBeacons(ctx, conn)
-	for _, b := range beacons {
-		if b.cell == short(self.GetId()) {
-			return grid.Faultf(grid.ErrCopy.GetCode(), "%v, in database %q", grid.ErrCopy, b.database).WithHint("%s", grid.ErrCopy.GetHint())
+	siblings, err := listSiblings(ctx, conn)
+	for _, sib := range siblings {
+		if sib.cell == short(self.GetId()) {
+			return grid.Faultf(grid.ErrCopy.GetCode(), "%v, in database %q", grid.ErrCopy, sib.database).WithHint("%s", grid.ErrCopy.GetHint())
 		}
 	}
 	return err
@@ -90,10 +90,10 @@ func (s *Service) Find(ctx context.Context, place grid.Coord) (string, error) {
 	if self == nil || s.DB.Problem() != "" {
 		return "", nil
 	}
-	beacons, err := s.beacons(ctx)
-	for _, b := range beacons {
-		if b.at == place && b.server == short(self.GetServer().GetId()) {
-			neighbour, _, err := s.readSibling(ctx, b.database)
+	siblings, err := s.siblings(ctx)
+	for _, sib := range siblings {
+		if sib.at == place && sib.server == short(self.GetServer().GetId()) {
+			neighbour, _, err := s.readSibling(ctx, sib.database)
 			return neighbour.GetAddress(), err
 		}
 	}

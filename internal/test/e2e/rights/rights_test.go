@@ -149,7 +149,7 @@ func TestRowSecuritySeesForwardedSettings(t *testing.T) {
 	assert.Empty(t, as(t, "clerk").Row(read), "the next caller has not said who it is")
 }
 
-func TestTheDoorsTokensAreTheOwnersAlone(t *testing.T) {
+func TestTheTokensAreTheOwnersAlone(t *testing.T) {
 	for _, role := range []string{"clerk", "stranger"} {
 		for _, sql := range []string{`TABLE narugn.door`, `SELECT narugn._connect_admin()`, `SELECT narugn._connect('admin')`, `SELECT narugn._prepare_login(true)`} {
 			as(t, role).Fails("42501", sql)
@@ -162,12 +162,12 @@ func TestTheDoorsTokensAreTheOwnersAlone(t *testing.T) {
 func TestASecurityDefinerFunctionLendsItsRightsForOneCall(t *testing.T) {
 	as(t, "Owner").Exec(`CREATE FUNCTION public.report(divisor int) RETURNS bigint LANGUAGE sql SECURITY DEFINER SET search_path = narugn
 		AS $$ SELECT count(*) FROM query_json('SELECT 1 / $1::int FROM private_t', params => ARRAY[divisor::text]) $$`)
-	const openDoors = `SELECT "Extensions".dblink_get_connections()`
+	const openConnections = `SELECT "Extensions".dblink_get_connections()`
 	stranger := as(t, "stranger")
 	assert.Equal(t, "2", stranger.Row(`SELECT report(1)`))
-	assert.Empty(t, stranger.Row(openDoors))
+	assert.Empty(t, stranger.Row(openConnections))
 	stranger.Fails("22012", `SELECT report(0)`)
-	assert.Empty(t, stranger.Row(openDoors))
+	assert.Empty(t, stranger.Row(openConnections))
 }
 
 func TestAUserCannotSpoilTheSharedLogin(t *testing.T) {
