@@ -66,10 +66,10 @@ func (s *server) requireLogin(next http.Handler) http.Handler {
 	})
 }
 
-type verdict int
+type loginResult int
 
 const (
-	refused verdict = iota
+	refused loginResult = iota
 	accepted
 	undecided
 )
@@ -93,7 +93,7 @@ func (l logins) digest(role, password string) string {
 	return string(mac.Sum(nil))
 }
 
-func (s *server) logIn(ctx context.Context, role, password string) verdict {
+func (s *server) logIn(ctx context.Context, role, password string) loginResult {
 	// To PostgreSQL a zero byte ends the name and starts another setting.
 	if role == "" || password == "" || strings.ContainsRune(role+password, 0) || !utf8.ValidString(role) {
 		return refused
@@ -115,8 +115,8 @@ func (s *server) logIn(ctx context.Context, role, password string) verdict {
 	return v
 }
 
-func (s *server) askDatabase(ctx context.Context, role, password string) verdict {
-	cell, m := s.viewpoint()
+func (s *server) askDatabase(ctx context.Context, role, password string) loginResult {
+	cell, m := s.firstCell()
 	if cells := s.Cells(); cell == nil && len(cells) > 0 {
 		cell = cells[0]
 	} else if cell == nil || m.Self.Problem != "" {

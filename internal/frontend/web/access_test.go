@@ -78,7 +78,7 @@ func TestALoginIsCheckedAgainAndOutlastsAnOutage(t *testing.T) {
 			checks++
 			return database
 		})
-		after := func(wait time.Duration, answer error) verdict {
+		after := func(wait time.Duration, answer error) loginResult {
 			time.Sleep(wait)
 			database = answer
 			return s.logIn(t.Context(), "ann", "secret")

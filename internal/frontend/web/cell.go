@@ -27,6 +27,6 @@ type Jobs interface {
 
 // Answer has the cell answer the pages of every process. Use it before the cell starts.
 func (c *Cell) Answer() {
-	surveyOp.Serve(c.Node, c.answerSurvey)
+	pollOp.Serve(c.Node, c.answerPoll)
 	traceOp.ServeMany(c.Node, c.answerTrace)
 }

@@ -65,7 +65,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		seen[m.Self.At] = true
 		out.cell(m, cell)
 	}
-	_, view := c.viewpoint()
+	_, view := c.firstCell()
 	if view == nil {
 		return
 	}

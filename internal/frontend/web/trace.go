@@ -17,12 +17,12 @@ const (
 
 // trace is the answer to the page's ping.
 type trace struct {
-	From  place  `json:"from"`
-	Cells []echo `json:"cells"`
+	From  place   `json:"from"`
+	Cells []reply `json:"cells"`
 }
 
-// echo is one cell's answer.
-type echo struct {
+// reply is one cell's answer.
+type reply struct {
 	At place `json:"at"`
 	// Path is the moves that the request made, if it arrived.
 	Path string `json:"path"`
@@ -47,7 +47,7 @@ func (c *Cell) answerTrace(_ context.Context, task *grid.Task, _ rpc.None, send 
 }
 
 func (s *server) servePing(w http.ResponseWriter, _ *http.Request) {
-	from, m := s.viewpoint()
+	from, m := s.firstCell()
 	if from == nil {
 		http.Error(w, s.notReady(), http.StatusServiceUnavailable)
 		return
@@ -60,14 +60,14 @@ func (s *server) trace(node *grid.Node, m *grid.Map) trace {
 	// Long enough to go around a cell that has just frozen.
 	ctx, cancel := context.WithTimeout(s.ctx, 3*node.DeadAfter())
 	defer cancel()
-	echoes, began := make([]echo, len(m.Places())), time.Now()
+	replies, began := make([]reply, len(m.Places())), time.Now()
 	// If time runs out, the reports say so of the cells that had not answered.
 	reports := traceOp.Follow(ctx, node, m.Places(), rpc.None{}, func(i int, path string) error {
-		echoes[i].Path, echoes[i].Took = path, time.Since(began)
+		replies[i].Path, replies[i].Took = path, time.Since(began)
 		return nil
 	})
 	for i, report := range reports {
-		echoes[i].At, echoes[i].Outcome, echoes[i].Problem = placeOf(report.At), report.Outcome.String(), report.Fault.GetMessage()
+		replies[i].At, replies[i].Outcome, replies[i].Problem = placeOf(report.At), report.Outcome.String(), report.Fault.GetMessage()
 	}
-	return trace{From: placeOf(m.Self.At), Cells: echoes}
+	return trace{From: placeOf(m.Self.At), Cells: replies}
 }

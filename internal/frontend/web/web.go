@@ -51,7 +51,7 @@ type server struct {
 	// ctx bounds the crawls, which viewers share, so that one who leaves ends nothing for the others.
 	ctx    context.Context
 	crawls singleflight.Group
-	latest survey
+	latest pollResult
 	logins logins
 }
 
@@ -101,9 +101,9 @@ func (s *server) handler(onLoopback bool) http.Handler {
 	})
 }
 
-// viewpoint returns the cell that speaks for the process, which is the first by place, and its map.
+// firstCell returns the cell that speaks for the process, which is the first by place, and its map.
 // Both are nil while no cell has a place.
-func (s *server) viewpoint() (from *Cell, view *grid.Map) {
+func (s *server) firstCell() (from *Cell, view *grid.Map) {
 	for _, cell := range s.Cells() {
 		if m := cell.Node.Map(); m.Self != nil && (view == nil || m.Self.At.Compare(view.Self.At) < 0) {
 			from, view = cell, m

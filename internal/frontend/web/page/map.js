@@ -1,7 +1,7 @@
 // The map: its size, its level of detail, and moving about in it.
 
 import { byId, classes, h, render } from "./dom.js";
-import { frameOf, ground, labels, paths } from "./ground.js";
+import { frameOf, background, labels, paths } from "./background.js";
 import { measures, model } from "./model.js";
 import { tile } from "./tile.js";
 
@@ -22,13 +22,13 @@ export function drawMap() {
   const detail = details.find((level) => pitch >= level.pitch);
   byId("board").className = classes({ [detail.name]: true, traced: model.measure === "ping" });
   map.style.cssText = `--pitch:${pitch}px;--reach:${detail.reach};width:${frame.width * pitch}px;height:${frame.height * pitch}px`;
-  for (const id of ["ground", "paths"]) byId(id).setAttribute("viewBox", `0 0 ${frame.width} ${frame.height}`);
+  for (const id of ["background", "paths"]) byId(id).setAttribute("viewBox", `0 0 ${frame.width} ${frame.height}`);
 
   const measure = measures[model.measure];
   const top = Math.max(0, ...cells.map((cell) => measure.of(cell) ?? 0));
   // A rate that is fading to nothing must not be stretched over the whole scale.
   const end = Math.max(top, 1);
-  render(byId("ground"), ground(frame));
+  render(byId("background"), background(frame));
   render(byId("labels"), labels(frame, pitch));
   render(byId("cells"), cells.map((cell) => tile(cell, frame.point(cell.at), detail.name, (value) => value / end)));
   render(byId("paths"), detail.name === "dot" ? paths(frame, 0, false) : paths(frame, detail.reach + 0.025, true));

@@ -58,16 +58,16 @@ export const cellName = (at) => [place(at), model.cells.get(String(at))?.databas
 const moves = { L: [-1, 0], R: [1, 0], D: [0, -1], U: [0, 1] };
 
 export function takeTrace(trace) {
-  trace.echoes = new Map();
+  trace.replies = new Map();
   trace.times = new Map();
-  for (const echo of trace.cells) {
-    echo.walked = [trace.from];
-    for (const move of echo.path) {
-      const [x, y] = echo.walked.at(-1);
-      echo.walked.push([x + moves[move][0], y + moves[move][1]]);
+  for (const reply of trace.cells) {
+    reply.walked = [trace.from];
+    for (const move of reply.path) {
+      const [x, y] = reply.walked.at(-1);
+      reply.walked.push([x + moves[move][0], y + moves[move][1]]);
     }
-    trace.echoes.set(String(echo.at), echo);
-    if (echo.outcome === "ok") trace.times.set(String(echo.at), echo.took);
+    trace.replies.set(String(reply.at), reply);
+    if (reply.outcome === "ok") trace.times.set(String(reply.at), reply.took);
   }
   model.trace = trace;
   model.measure = "ping";

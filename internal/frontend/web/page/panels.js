@@ -2,7 +2,7 @@
 
 import { byId, h, renderSection } from "./dom.js";
 import { count, counted, duration, rate, tags } from "./format.js";
-import { HUES } from "./ground.js";
+import { HUES } from "./background.js";
 import { cellName, links, model } from "./model.js";
 import { mark } from "./tile.js";
 
@@ -55,7 +55,7 @@ function route({ path, walked }) {
 }
 
 function trace({ from, cells }) {
-  const answered = cells.filter((echo) => echo.outcome === "ok").sort((a, b) => a.took - b.took);
+  const answered = cells.filter((reply) => reply.outcome === "ok").sort((a, b) => a.took - b.took);
   const slowest = answered.at(-1);
   return [
     h("h2", null, `Ping from ${cellName(from)}`),
@@ -64,20 +64,20 @@ function trace({ from, cells }) {
       ["Median", slowest && duration(answered[Math.floor((answered.length - 1) / 2)].took)],
       ["Slowest", slowest && [`${duration(slowest.took)}, ${counted(slowest.path.length, "hop")} to `, cellButton(slowest.at)]],
     ]),
-    byReason(cells.filter((echo) => echo.outcome !== "ok")),
+    byReason(cells.filter((reply) => reply.outcome !== "ok")),
   ];
 }
 
 function detail(cell) {
   const f = cell.figures;
-  const echo = model.measure === "ping" && model.trace?.echoes.get(cell.key);
+  const reply = model.measure === "ping" && model.trace?.replies.get(cell.key);
   const behind = cell.logic !== model.grid.logic ? `; the grid has ${model.grid.logic}` : "";
   return [
     h("h2", null, `Cell ${cellName(cell.at)}`, h("span", { class: `badge ${cell.state}` }, mark(cell.state), cell.state)),
     cell.problem && h("p", { class: `problem ${cell.state}` }, cell.problem),
     facts([
       ["Last seen", cell.last_seen && new Date(cell.last_seen).toLocaleString()],
-      ["Ping", echo?.outcome === "ok" && [`${duration(echo.took)} by `, route(echo)]],
+      ["Ping", reply?.outcome === "ok" && [`${duration(reply.took)} by `, route(reply)]],
       ["Server", h("bdi", null, model.grid.servers[cell.server].name)],
       ["Process", cell.address && [cell.address, f && `, up ${duration(f.uptime)}`]],
       ["Calls", f && work(f.calls)],

@@ -2,7 +2,7 @@
 
 import { classes, h } from "./dom.js";
 import { NONE, duration, tags } from "./format.js";
-import { position } from "./ground.js";
+import { position } from "./background.js";
 import { cellName, matches, measures, model } from "./model.js";
 import { sparkline } from "./sparkline.js";
 

@@ -1,4 +1,4 @@
-// The top of the page: the verdict, and the whole grid's figures.
+// The top of the page: the summary, and the whole grid's figures.
 
 import { byId, h, render, renderSection } from "./dom.js";
 import { NONE, count, counted, duration, rate } from "./format.js";
@@ -9,12 +9,12 @@ import { mark } from "./tile.js";
 export function drawTotals() {
   const { grid, lostAt, lostWhy } = model;
   const cells = grid?.cells ?? [];
-  const [state, verdict] = judge(cells);
-  document.title = `${verdict} · Narugn`;
+  const [state, summary] = summarize(cells);
+  document.title = `${summary} · Narugn`;
   document.body.classList.toggle("stale", Boolean(lostAt));
   byId("ping").hidden = byId("board").hidden = cells.length === 0;
-  byId("verdict").className = state;
-  render(byId("verdict"), mark(state), verdict);
+  byId("summary").className = state;
+  render(byId("summary"), mark(state), summary);
   render(byId("source"), cells.length > 0 && `as seen from ${cellName(grid.from)} · version ${grid.version}`);
   renderSection(byId("notice"), lostAt
     ? `No news from this page's process since ${lostAt.toLocaleTimeString()} (${lostWhy}). The picture is from then; still trying. Every other cell has a page too.`
@@ -24,7 +24,7 @@ export function drawTotals() {
 
 const inState = (items, state) => items.filter((item) => item.state === state).length;
 
-function judge(cells) {
+function summarize(cells) {
   if (model.lostAt) return ["down", "Not connected"];
   if (cells.length === 0) return ["behind", "No grid yet"];
   const [down, behind, cut] = [inState(cells, "down"), inState(cells, "behind"), inState(links(), "cut")];

@@ -26,14 +26,14 @@ func TestThePageFollowsARealGrid(t *testing.T) {
 	step := func(name string, run func(*testing.T, page)) {
 		t.Run(name, func(t *testing.T) {
 			p := opened.in(t)
-			p.waitText("#verdict", "All 6 cells are up")
+			p.waitText("#summary", "All 6 cells are up")
 			p.waitStrokes(".links.up", 7)
 			run(t, p)
 		})
 	}
 
 	step("figures", func(t *testing.T, p page) {
-		p.waitCount("#ground polygon", 2)
+		p.waitCount("#background polygon", 2)
 		p.waitText("#source", "as seen from (1,1) narugn_cell_1_1")
 		p.waitText(tile("2,2"), "narugn_cell_2_2", "up", "Logic 1", "os=")
 		g.Cell(2, 2).Exec(t, `SELECT set_tag('region', 'eu')`)
@@ -125,10 +125,10 @@ func TestThePageFollowsARealGrid(t *testing.T) {
 	step("own process killed", func(t *testing.T, p page) {
 		defer g.Heal(t)
 		home.Kill(t)
-		p.waitText("#verdict", "Not connected")
+		p.waitText("#summary", "Not connected")
 		p.waitText("#notice", "The picture is from then")
 		home.Start(t)
-		p.waitText("#verdict", "All 6 cells are up")
+		p.waitText("#summary", "All 6 cells are up")
 		p.waitCount("#notice[hidden]", 1)
 	})
 }

@@ -91,7 +91,7 @@ func TestEverySizeFitsAndCanBeRead(t *testing.T) {
 
 	t.Run("1", func(t *testing.T) {
 		p := opened.in(t)
-		p.waitText("#verdict", "The cell is up")
+		p.waitText("#summary", "The cell is up")
 		p.waitText(tile("1,1"), "1 ms", "Logic 3")
 		p.waitUntil(fits)
 		p.shoot()
@@ -101,7 +101,7 @@ func TestEverySizeFitsAndCanBeRead(t *testing.T) {
 		t.Run(fmt.Sprint(side*side), func(t *testing.T) {
 			p := opened.in(t)
 			p.do(chromedp.Navigate("http://" + serveSquare(t, int32(side))))
-			p.waitText("#verdict", "1 down, 1 behind")
+			p.waitText("#summary", "1 down, 1 behind")
 			p.waitText("#trouble", `behind: column "<i>total</i>" would lose its values`)
 			p.waitText("#servers", "<b>east</b>")
 			p.waitText("#detail", "1 in all")

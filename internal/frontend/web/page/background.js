@@ -35,7 +35,7 @@ function clip(points, frame) {
   return points;
 }
 
-export function ground(frame) {
+export function background(frame) {
   const all = links();
   const segment = ({ from, to }) => `M${frame.point(from)}L${frame.point(to)}`;
   return [
@@ -87,7 +87,7 @@ export function paths(frame, inset, arrows) {
   for (const { walked } of model.trace.cells) {
     for (let i = 1; i < walked.length; i++) (waves[i - 1] ??= new Map()).set(`${walked[i - 1]} ${walked[i]}`, [walked[i - 1], walked[i]]);
   }
-  const chosen = model.trace.echoes.get(model.chosen)?.walked ?? [];
+  const chosen = model.trace.replies.get(model.chosen)?.walked ?? [];
   return [
     waves.map((steps, i) => h("path", { class: "wave", style: `--turn:${i / waves.length}`, d: [...steps.values()].map((ends) => step(...ends)).join("") })),
     h("path", { class: "route", d: chosen.slice(1).map((to, i) => step(chosen[i], to)).join("") }),

@@ -8,18 +8,18 @@ import (
 	"github.com/narugn/narugn/internal/service/jobs"
 )
 
-// picture is grid.json: all that the page draws.
-type picture struct {
+// snapshot is grid.json: all that the page draws.
+type snapshot struct {
 	Version string `json:"version"`
 	// Refresh is how long to wait before asking again.
 	Refresh time.Duration `json:"refresh"`
 	// Notice says why there are no cells.
-	Notice  string          `json:"notice,omitempty"`
-	From    place           `json:"from"`
-	Logic   uint64          `json:"logic"`
-	Servers []serverPicture `json:"servers"`
-	Cells   []cellPicture   `json:"cells"`
-	Jobs    []jobPicture    `json:"jobs"`
+	Notice  string           `json:"notice,omitempty"`
+	From    place            `json:"from"`
+	Logic   uint64           `json:"logic"`
+	Servers []serverSnapshot `json:"servers"`
+	Cells   []cellSnapshot   `json:"cells"`
+	Jobs    []jobSnapshot    `json:"jobs"`
 }
 
 // place is x, then y.
@@ -27,12 +27,12 @@ type place [2]int32
 
 func placeOf(at grid.Coord) place { return place{at.X, at.Y} }
 
-type serverPicture struct {
+type serverSnapshot struct {
 	Name    string       `json:"name"`
 	Corners [][2]float64 `json:"corners"`
 }
 
-type cellPicture struct {
+type cellSnapshot struct {
 	At       place             `json:"at"`
 	Server   int               `json:"server"` // an index into Servers
 	Database string            `json:"database"`
@@ -49,7 +49,7 @@ type cellPicture struct {
 	Figures *figures `json:"figures,omitempty"`
 }
 
-type jobPicture struct {
+type jobSnapshot struct {
 	jobs.Brief
 	Home   place   `json:"home"`
 	AtWork []place `json:"at_work"`
@@ -66,18 +66,18 @@ const (
 )
 
 func (s *server) serveGrid(w http.ResponseWriter, _ *http.Request) {
-	from, m := s.viewpoint()
-	p := picture{Version: s.Version, Refresh: refreshInterval(0), Servers: []serverPicture{}, Cells: []cellPicture{}, Jobs: []jobPicture{}}
+	from, m := s.firstCell()
+	view := snapshot{Version: s.Version, Refresh: refreshInterval(0), Servers: []serverSnapshot{}, Cells: []cellSnapshot{}, Jobs: []jobSnapshot{}}
 	if from == nil {
-		p.Notice = s.notReady()
+		view.Notice = s.notReady()
 	} else {
-		p.draw(m, s.figures(from, m))
+		view.fill(m, s.figures(from, m))
 	}
-	writeJSON(w, p)
+	writeJSON(w, view)
 }
 
-func (p *picture) draw(m *grid.Map, all map[grid.Coord]figures) {
-	p.From, p.Logic, p.Refresh = placeOf(m.Self.At), m.Logic.Number, refreshInterval(len(m.Members))
+func (view *snapshot) fill(m *grid.Map, all map[grid.Coord]figures) {
+	view.From, view.Logic, view.Refresh = placeOf(m.Self.At), m.Logic.Number, refreshInterval(len(m.Members))
 	servers := map[string]int{}
 	for _, member := range m.Members {
 		if m.At(member.At) != member {
@@ -85,11 +85,11 @@ func (p *picture) draw(m *grid.Map, all map[grid.Coord]figures) {
 		}
 		id := member.GetServer().GetId()
 		if _, drawn := servers[id]; !drawn {
-			servers[id] = len(p.Servers)
+			servers[id] = len(view.Servers)
 			polygon, _ := grid.ParsePolygon(m.Server(id).GetPolygon()) // it was checked when it was set
-			p.Servers = append(p.Servers, serverPicture{m.Server(id).GetName(), polygon.Corners()})
+			view.Servers = append(view.Servers, serverSnapshot{m.Server(id).GetName(), polygon.Corners()})
 		}
-		cell := cellPicture{
+		cell := cellSnapshot{
 			At: placeOf(member.At), Server: servers[id], Database: member.Database, Address: member.Address,
 			LastSeen: member.LastSeen, Logic: member.LogicVersion, Tags: member.Tags,
 			Right: linkBetween(member, m.At(grid.Coord{X: member.At.X + 1, Y: member.At.Y})),
@@ -97,21 +97,21 @@ func (p *picture) draw(m *grid.Map, all map[grid.Coord]figures) {
 		}
 		cell.State, cell.Problem = m.State(member)
 		if f, answered := all[member.At]; answered && member.Reachable {
-			p.addJobs(cell.At, f.Jobs)
+			view.addJobs(cell.At, f.Jobs)
 			f.Jobs = nil
 			cell.Figures = &f
 		}
-		p.Cells = append(p.Cells, cell)
+		view.Cells = append(view.Cells, cell)
 	}
 }
 
-func (p *picture) addJobs(home place, briefs []jobs.Brief) {
+func (view *snapshot) addJobs(home place, briefs []jobs.Brief) {
 	for _, brief := range briefs {
-		job := jobPicture{Brief: brief, Home: home, AtWork: []place{}}
+		job := jobSnapshot{Brief: brief, Home: home, AtWork: []place{}}
 		for _, at := range brief.AtWork {
 			job.AtWork = append(job.AtWork, placeOf(at))
 		}
-		p.Jobs = append(p.Jobs, job)
+		view.Jobs = append(view.Jobs, job)
 	}
 }
 

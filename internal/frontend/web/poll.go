@@ -12,12 +12,12 @@ import (
 )
 
 const (
-	surveyOp rpc.Method[rpc.None, figures] = "web.survey"
+	pollOp rpc.Method[rpc.None, figures] = "web.poll"
 
 	// jobsPatience is how long a cell waits for its database before it answers without its jobs.
 	jobsPatience = time.Second
-	// surveyWait is how long a viewer waits for fresh figures. The map is most wanted when some cell is frozen.
-	surveyWait = 500 * time.Millisecond
+	// pollWait is how long a viewer waits for fresh figures. The map is most wanted when some cell is frozen.
+	pollWait = 500 * time.Millisecond
 )
 
 // figures are what only the cell itself knows. The rest is on every cell's map.
@@ -27,14 +27,14 @@ type figures struct {
 	JobsUnread bool `json:"jobs_unread,omitempty"`
 }
 
-// survey is the last figures of each cell that answered. Its map is replaced, never changed.
-type survey struct {
+// pollResult is the last figures of each cell that answered. Its map is replaced, never changed.
+type pollResult struct {
 	mu    sync.Mutex
 	began time.Time
 	cells map[grid.Coord]figures
 }
 
-func (c *Cell) answerSurvey(ctx context.Context, _ *grid.Task, _ rpc.None) (figures, error) {
+func (c *Cell) answerPoll(ctx context.Context, _ *grid.Task, _ rpc.None) (figures, error) {
 	limited, cancel := context.WithTimeout(ctx, jobsPatience)
 	defer cancel()
 	sample := c.Stats.Sample() // first, or reading the jobs would show as a busy connection
@@ -47,7 +47,7 @@ func refreshInterval(cells int) time.Duration {
 	return max(time.Second, time.Duration(cells)*2*time.Millisecond)
 }
 
-func (s *survey) read() (map[grid.Coord]figures, time.Time) {
+func (s *pollResult) read() (map[grid.Coord]figures, time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.cells, s.began
@@ -57,13 +57,13 @@ func (s *survey) read() (map[grid.Coord]figures, time.Time) {
 func (s *server) figures(from *Cell, m *grid.Map) map[grid.Coord]figures {
 	interval := refreshInterval(len(m.Members))
 	select {
-	case <-s.crawls.DoChan(string(surveyOp), func() (any, error) {
+	case <-s.crawls.DoChan(string(pollOp), func() (any, error) {
 		if _, began := s.latest.read(); time.Since(began) >= interval {
-			s.survey(from, m)
+			s.poll(from, m)
 		}
 		return nil, nil
 	}):
-	case <-time.After(surveyWait):
+	case <-time.After(pollWait):
 	}
 	cells, began := s.latest.read()
 	if time.Since(began) > interval+2*from.Node.DeadAfter() {
@@ -72,11 +72,11 @@ func (s *server) figures(from *Cell, m *grid.Map) map[grid.Coord]figures {
 	return cells
 }
 
-func (s *server) survey(from *Cell, m *grid.Map) {
+func (s *server) poll(from *Cell, m *grid.Map) {
 	ctx, cancel := context.WithTimeout(s.ctx, from.Node.DeadAfter())
 	defer cancel()
 	began, cells := time.Now(), make(map[grid.Coord]figures, len(m.Members))
-	for _, answer := range surveyOp.Ask(ctx, from.Node, m.Places(), rpc.None{}) {
+	for _, answer := range pollOp.Ask(ctx, from.Node, m.Places(), rpc.None{}) {
 		if answer.Outcome == grid.OK {
 			cells[answer.At] = answer.Value
 		}

@@ -35,16 +35,16 @@ func (j *countedJobs) Overview(ctx context.Context) (jobs.Overview, error) {
 
 func (*countedJobs) SlotUse() (busy, slots int) { return 0, 0 }
 
-// watchedCell returns a way to look at the picture of one cell.
-func watchedCell(t *testing.T, j Jobs) (look func() cellPicture) {
+// watchedCell returns a way to look at the snapshot of one cell.
+func watchedCell(t *testing.T, j Jobs) (look func() cellSnapshot) {
 	s := testServer(t, nil)
 	cell := s.Cells()[0]
 	cell.Stats, cell.Jobs = stats.New(cell.Node, func() pool.Use { return pool.Use{} }), j
 	cell.Answer()
 	cell.Node.Join(&wire.Record{Id: "only"}, nil)
 	handler := s.handler(true)
-	return func() cellPicture {
-		var p picture
+	return func() cellSnapshot {
+		var p snapshot
 		require.NoError(t, json.NewDecoder(answer(handler, http.MethodGet, "/grid.json", func(*http.Request) {}).Body).Decode(&p))
 		return p.Cells[0]
 	}
@@ -74,7 +74,7 @@ func TestAStuckDatabaseDoesNotHoldUpTheMap(t *testing.T) {
 		j.stuck.Store(true)
 		began := time.Now()
 		assert.Equal(t, grid.StateUp, look().State)
-		assert.Equal(t, surveyWait, time.Since(began))
+		assert.Equal(t, pollWait, time.Since(began))
 
 		time.Sleep(time.Second)
 		assert.True(t, look().Figures.JobsUnread)
