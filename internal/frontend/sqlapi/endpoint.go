@@ -83,18 +83,15 @@ func (e *Endpoint) Open(ctx context.Context, conn *pgx.Conn, address string) err
 			return err
 		}
 	}
-	security := "sslmode=require channel_binding=require"
-	if net.ParseIP(host).IsLoopback() || host == "localhost" {
-		security = "sslmode=disable"
-	}
-	conninfo := fmt.Sprintf("host=%s port=%s dbname=%s %s gssencmode=disable connect_timeout=5 keepalives_idle=2 keepalives_interval=1 tcp_user_timeout=5000",
-		host, port, e.Key, security)
+	encrypted := !net.ParseIP(host).IsLoopback() && host != "localhost"
+	conninfo := fmt.Sprintf("host=%s port=%s dbname=%s ", host, port, e.Key)
 	var admin, user string
 	err = conn.QueryRow(ctx, `INSERT INTO narugn.door (conninfo, admin_token, user_token, database_id, server_start)
-		SELECT $1, gen_random_uuid(), gen_random_uuid(), oid, pg_postmaster_start_time() FROM pg_database WHERE datname = current_database()
+		SELECT $1::text || narugn._dblink_options($2), gen_random_uuid(), gen_random_uuid(), oid, pg_postmaster_start_time()
+		  FROM pg_database WHERE datname = current_database()
 		ON CONFLICT (only_row) DO UPDATE SET conninfo = excluded.conninfo, admin_token = excluded.admin_token, user_token = excluded.user_token,
 			database_id = excluded.database_id, server_start = excluded.server_start
-		RETURNING admin_token, user_token`, conninfo).Scan(&admin, &user)
+		RETURNING admin_token, user_token`, conninfo, encrypted).Scan(&admin, &user)
 	if err != nil {
 		return err
 	}
