@@ -21,6 +21,7 @@ import (
 
 	"github.com/narugn/narugn/internal/base/rawnet"
 	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/postgres/dsn"
 )
 
 // MaxRowBytes bounds one row of a result.
@@ -31,8 +32,6 @@ var pinned = map[string]string{
 	"client_encoding": "UTF8",
 	// An error must end the statement and not the session, or its outcome would be unknown.
 	"exit_on_error": "off",
-	// The work stops when the process dies or hangs up.
-	"client_connection_check_interval": "500",
 }
 
 // Standard are the settings that Narugn's own statements are written for, and those of work whose caller gives no others.
@@ -48,6 +47,7 @@ func Bookkeeping() map[string]string {
 		// Nothing that users can create may stand in for a name.
 		"search_path": "pg_catalog, pg_temp", "statement_timeout": "0", "row_security": "on",
 		"default_transaction_isolation": "read committed", "default_transaction_read_only": "off",
+		"idle_session_timeout": "0", "idle_in_transaction_session_timeout": "0", "exit_on_error": "off",
 	}
 	maps.Copy(settings, Standard)
 	return settings
@@ -76,7 +76,7 @@ type Conn struct {
 // The timeout bounds each exchange that is Narugn's own, such as logging in.
 func Connect(ctx context.Context, config *pgx.ConnConfig, timeout time.Duration) (*Conn, error) {
 	defaults := maps.Clone(config.RuntimeParams)
-	maps.Copy(config.RuntimeParams, pinned)
+	dsn.Pin(config, pinned)
 	config.DialFunc = rawnet.Dialer(config.DialFunc)
 	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
 		return pgproto3.NewFrontend(bufio.NewReaderSize(r, 32<<10), w)

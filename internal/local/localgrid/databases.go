@@ -127,9 +127,12 @@ func (f *folder) prepareDatabases(ctx context.Context) error {
 	}
 	var settings strings.Builder
 	for _, db := range all {
-		// Without the check, the work of a killed psql would run on.
+		// Without the check, the work of a killed psql would run on. A server on Windows cannot make it.
 		fmt.Fprintf(&settings, `ALTER DATABASE %[1]s SET search_path = "$user", public, narugn_logic, narugn;
-			ALTER DATABASE %[1]s SET client_connection_check_interval = '500ms';`, db.name)
+			DO $$ BEGIN
+				ALTER DATABASE %[1]s SET client_connection_check_interval = '500ms';
+			EXCEPTION WHEN invalid_parameter_value THEN NULL;
+			END $$;`, db.name)
 	}
 	_, err = conn.Exec(ctx, settings.String())
 	return err

@@ -5,6 +5,7 @@
 package database
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/postgres/dsn"
 	"github.com/narugn/narugn/internal/postgres/owner"
 	"github.com/narugn/narugn/internal/postgres/pool"
 )
@@ -50,7 +52,7 @@ type DB struct {
 func Open(ctx context.Context, config owner.Config, connections int) (db *DB, err error) {
 	db = &DB{timeout: config.DeadAfter, pool: pool.New[*postgres.Conn](connections - 2)}
 	db.pinger.Dial = func() (*postgres.Conn, error) {
-		return db.dialBookkeeping(db.Held(), map[string]string{"application_name": "narugn ping", "idle_session_timeout": "0"})
+		return db.dialBookkeeping(db.Held(), map[string]string{"application_name": "narugn ping"})
 	}
 	config.OnLost = func() {
 		db.pool.Expire(true)
@@ -200,7 +202,8 @@ func dialFault(err error) error {
 	}
 	fault := postgres.ConnectFault(err)
 	if fault.GetCode() == grid.CodeForbidden {
-		return fault.WithHint("For narugn_user's work, the cell needs GRANT CONNECT ON DATABASE … TO narugn_user, and an owner with CREATEROLE.")
+		const usual = "For narugn_user's work, the cell needs GRANT CONNECT ON DATABASE … TO narugn_user, and an owner with CREATEROLE."
+		return fault.WithHint("%s", cmp.Or(fault.GetHint(), usual))
 	}
 	return grid.Ended(grid.Unreachable, fault)
 }
@@ -209,7 +212,8 @@ func dialFault(err error) error {
 func (db *DB) Sibling(ctx context.Context, database string) (*pgx.Conn, error) {
 	config := db.ConnConfig()
 	config.Database = database
-	setParams(config, postgres.Bookkeeping(), map[string]string{"application_name": "narugn: looking for a neighbour", "client_encoding": "UTF8"})
+	config.RuntimeParams["application_name"] = "narugn: looking for a neighbour"
+	dsn.Pin(config, postgres.Bookkeeping())
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return nil, postgres.ConnectFault(err)

@@ -39,6 +39,7 @@ func (db *DB) acquireAs(ctx context.Context, person Person, suits func(*postgres
 		config.RequireAuth = "scram-sha-256,md5,password"
 		// The role's own settings apply, and nothing that the URL sets for the owner.
 		config.RuntimeParams = map[string]string{"application_name": "narugn"}
+		setParams(config, db.HangUpCheck())
 		conn, err := postgres.ConnectForWork(ctx, config, db.timeout)
 		if err != nil {
 			return nil, personFault(err)

@@ -118,13 +118,12 @@ func refusal(keyword, why string) error {
 	return fmt.Errorf("the connection's %s cannot be used as given: %s", keyword, why)
 }
 
-// applySettings spells each setting as PostgreSQL does. Two spellings of one name would
+// applySettings puts each setting's name in lower case. Two spellings of one name would
 // reach the server in any order, and so could undo a setting that Narugn depends on.
 func (k keywords) applySettings(config *pgx.ConnConfig) {
-	mixedCase := map[string]string{"datestyle": "DateStyle", "intervalstyle": "IntervalStyle", "timezone": "TimeZone"}
 	settings := map[string]string{}
 	defaults := map[string]string{
-		"application_name": k["fallback_application_name"], "DateStyle": os.Getenv("PGDATESTYLE"), "geqo": os.Getenv("PGGEQO"),
+		"application_name": k["fallback_application_name"], "datestyle": os.Getenv("PGDATESTYLE"), "geqo": os.Getenv("PGGEQO"),
 	}
 	for name, value := range defaults {
 		if value != "" && !strings.EqualFold(value, "default") {
@@ -133,8 +132,7 @@ func (k keywords) applySettings(config *pgx.ConnConfig) {
 	}
 	// In reverse order, so that the string's TimeZone comes after the timezone that the driver made of PGTZ.
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(config.RuntimeParams))) {
-		lower := strings.ToLower(name)
-		settings[cmp.Or(mixedCase[lower], lower)] = config.RuntimeParams[name]
+		settings[strings.ToLower(name)] = config.RuntimeParams[name]
 	}
 	settings["client_encoding"] = "UTF8" // the only one that the driver can read
 	config.RuntimeParams = settings

@@ -3,52 +3,55 @@ package install
 import (
 	"cmp"
 	"context"
+	"maps"
 	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/dsn"
 )
 
 const connectTimeout = 10 * time.Second
 
-// sessionSettings are those that Narugn's own statements depend on, and that a database or a role may have changed.
-var sessionSettings = map[string]string{
-	// How statements and values are read and written.
-	"search_path":                 "pg_catalog, pg_temp",
-	"standard_conforming_strings": "on",
-	"array_nulls":                 "on",
-	"transform_null_equals":       "off",
-	"quote_all_identifiers":       "off", // the core's objects are recorded by name
-	"DateStyle":                   "ISO, MDY",
-	"IntervalStyle":               "postgres",
-	// What a transaction may do, and for how long.
-	"default_transaction_read_only":       "off",
-	"default_transaction_isolation":       "read committed",
-	"statement_timeout":                   "0",
-	"lock_timeout":                        "0",
-	"idle_in_transaction_session_timeout": "0",
-	"idle_session_timeout":                "0",
-	"exit_on_error":                       "off",
-	// How functions are compiled.
-	"check_function_bodies": "on",
-	"plpgsql.extra_errors":  "none",
+// sessionSettings are those that an install or an adoption depends on, and that a database or a role may have changed.
+func sessionSettings() map[string]string {
+	settings := postgres.Bookkeeping()
+	maps.Copy(settings, map[string]string{
+		"client_encoding": "UTF8", "check_function_bodies": "on", "plpgsql.extra_errors": "none",
+		"lock_timeout": "0", // One waits for any other that is under way.
+	})
+	return settings
 }
 
-// Connect opens a session on a database that is fit to be a cell. The database's own settings do not affect it.
-func Connect(ctx context.Context, config *pgx.ConnConfig) (*pgx.Conn, error) {
+// Session opens a session that the settings of the database and the role do not affect.
+func Session(ctx context.Context, config *pgx.ConnConfig) (*pgx.Conn, error) {
 	config = config.Copy()
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec
-	config.RuntimeParams["client_encoding"] = "UTF8"
-	dsn.Pin(config, sessionSettings)
+	dsn.Pin(config, sessionSettings())
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if hasCode(err, pgerrcode.ProtocolViolation) { // how PgBouncer turns the settings down
 		return nil, grid.Faultf(pgerrcode.FeatureNotSupported, "%v", err).
 			WithHint("If this is a connection pooler, connect straight to PostgreSQL instead.")
 	}
+	if err != nil {
+		return nil, err
+	}
+	// This one cannot be among the settings, since a server before 17 would refuse the connection.
+	_, err = conn.Exec(ctx, `SELECT set_config('transaction_timeout', '0', false) WHERE current_setting('transaction_timeout', true) <> '0'`)
+	if err != nil {
+		conn.Close(ctx)
+		return nil, err
+	}
+	return conn, nil
+}
+
+// Connect opens a [Session] on a database that is fit to be a cell.
+func Connect(ctx context.Context, config *pgx.ConnConfig) (*pgx.Conn, error) {
+	conn, err := Session(ctx, config)
 	if err != nil {
 		return nil, err
 	}
@@ -71,11 +74,8 @@ type server struct {
 
 func checkServer(ctx context.Context, conn *pgx.Conn) error {
 	var s server
-	// transaction_timeout is not among the session's settings, since a server before 17 would refuse the connection.
-	err := conn.QueryRow(ctx, `
-		SELECT current_setting('server_version_num')::int / 10000, current_database(), getdatabaseencoding(), pg_is_in_recovery(),
-		       CASE WHEN current_setting('transaction_timeout', true) <> '0' THEN set_config('transaction_timeout', '0', false) END`,
-	).Scan(&s.major, &s.database, &s.encoding, &s.standby, nil)
+	err := conn.QueryRow(ctx, `SELECT current_setting('server_version_num')::int / 10000, current_database(), getdatabaseencoding(), pg_is_in_recovery()`).
+		Scan(&s.major, &s.database, &s.encoding, &s.standby)
 	if err != nil {
 		return err
 	}

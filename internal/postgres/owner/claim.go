@@ -26,12 +26,13 @@ const lockWait = 2 * time.Second
 
 // claim is what one connection of the owner has found out.
 type claim struct {
-	held     context.Context // ends with the connection
-	end      context.CancelFunc
-	database string
-	server   string            // tells it from every other server that the connection string may lead to
-	defaults map[string]string // the owner's own values of the callers' settings
-	settings string            // a digest of what decides a new session's settings; the probes update it
+	held        context.Context // ends with the connection
+	end         context.CancelFunc
+	database    string
+	server      string            // tells it from every other server that the connection string may lead to
+	defaults    map[string]string // the owner's own values of the callers' settings
+	hangUpCheck map[string]string
+	settings    string // a digest of what decides a new session's settings; the probes update it
 }
 
 const (
@@ -64,6 +65,7 @@ func (o *Owner) Held() context.Context { return o.claim.Load().held }
 // ConnConfig returns how the owner logs in now, to the server that it owns the database on and to no other.
 func (o *Owner) ConnConfig() *pgx.ConnConfig {
 	config := o.login()
+	maps.Copy(config.RuntimeParams, o.HangUpCheck())
 	config.ValidateConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
 		if server, err := primary(ctx, conn); err != nil || server == o.claim.Load().server {
 			return err
@@ -76,6 +78,18 @@ func (o *Owner) ConnConfig() *pgx.ConnConfig {
 // Defaults returns the values that the owner's sessions start with, of the settings that are a caller's.
 func (o *Owner) Defaults() map[string]string { return o.claim.Load().defaults }
 
+// HangUpCheck returns the setting that stops a session's work when the process dies or hangs up.
+// It is empty for a server that cannot check, as on Windows.
+func (o *Owner) HangUpCheck() map[string]string { return o.claim.Load().hangUpCheck }
+
+func tryHangUpCheck(ctx context.Context, conn *pgx.Conn) (map[string]string, error) {
+	_, err := conn.Exec(ctx, `SET client_connection_check_interval = 500`)
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == pgerrcode.InvalidParameterValue {
+		return nil, nil
+	}
+	return map[string]string{"client_connection_check_interval": "500"}, err
+}
+
 // login reads the password anew, since the password file may have changed.
 func (o *Owner) login() *pgx.ConnConfig {
 	config := o.config.Conn.Copy()
@@ -87,7 +101,9 @@ func (o *Owner) login() *pgx.ConnConfig {
 
 func (o *Owner) connect(ctx context.Context) error {
 	config, found := o.login(), &claim{}
-	maps.Copy(config.RuntimeParams, map[string]string{"application_name": "narugn", "client_encoding": "UTF8"})
+	config.RuntimeParams["application_name"] = "narugn"
+	// The database's own timeouts could end the session before it has set anything.
+	dsn.Pin(config, map[string]string{"client_encoding": "UTF8", "statement_timeout": "0", "idle_session_timeout": "0"})
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec // a pooler must be met with a reason, not a clash of statement names
 	config.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) {
 		for _, notify := range o.listeners[n.Channel] {
@@ -103,6 +119,9 @@ func (o *Owner) connect(ctx context.Context) error {
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		fault := postgres.ConnectFault(err)
+		if fault.GetCode() == pgerrcode.ProtocolViolation { // how PgBouncer turns down settings, and logins
+			return pooled().WithDetail("%s", fault.GetMessage())
+		}
 		if fault.GetHint() == "" {
 			return fault.WithHint("Check that PostgreSQL runs at %s:%d, and the role, password and database in the URL.", config.Host, config.Port)
 		}
@@ -118,17 +137,25 @@ func (o *Owner) connect(ctx context.Context) error {
 	return nil
 }
 
+func pooled() *grid.Fault {
+	return grid.Faultf(grid.CodeUnsupported, "it is reached through a connection pooler, such as PgBouncer").
+		WithHint("A cell's process pools for itself and needs sessions of its own: point --db straight at PostgreSQL. Callers can use the pooler.")
+}
+
 func (o *Owner) lock(ctx context.Context, conn *pgx.Conn, found *claim) error {
+	// A pooler reports a pid of its own, but so does a proxy such as Neon's, which gives each client a backend.
+	// Only such a backend was started with the client's application_name; a pooler sets that afterwards.
 	var pid uint32
+	var startedForUs bool
 	err := conn.QueryRow(ctx, `SELECT pg_catalog.pg_backend_pid(), pg_catalog.current_database(),
+		(SELECT source = 'client' AND reset_val = 'narugn' FROM pg_catalog.pg_settings WHERE name = 'application_name'),
 		(SELECT pg_catalog.json_object_agg(name, pg_catalog.current_setting(name)) FROM pg_catalog.unnest($1::pg_catalog.text[]) AS name)`,
-		caller.Meaning).Scan(&pid, &found.database, &found.defaults)
+		caller.Meaning).Scan(&pid, &found.database, &startedForUs, &found.defaults)
 	if err != nil {
 		return err
 	}
-	if pid != conn.PgConn().PID() {
-		return grid.Faultf(grid.CodeUnsupported, "database %q is reached through a connection pooler, such as PgBouncer", found.database).
-			WithHint("A cell's process pools for itself and needs sessions of its own: point --db straight at PostgreSQL. Callers can use the pooler.")
+	if pid != conn.PgConn().PID() && !startedForUs {
+		return pooled()
 	}
 	settings := postgres.Bookkeeping()
 	settings["lock_timeout"] = strconv.FormatInt(lockWait.Milliseconds(), 10)
@@ -136,6 +163,9 @@ func (o *Owner) lock(ctx context.Context, conn *pgx.Conn, found *claim) error {
 	settings["idle_session_timeout"] = strconv.FormatInt((6 * o.config.DeadAfter).Milliseconds(), 10)
 	encoded, _ := json.Marshal(settings) // strings always encode
 	if _, err := conn.Exec(ctx, `SELECT pg_catalog.set_config(key, value, false) FROM pg_catalog.json_each_text($1)`, string(encoded)); err != nil {
+		return err
+	}
+	if found.hangUpCheck, err = tryHangUpCheck(ctx, conn); err != nil {
 		return err
 	}
 	_, err = conn.Exec(ctx, `SELECT pg_advisory_lock($1)`, Lock)

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -20,7 +21,7 @@ import (
 )
 
 // bounced starts PgBouncer in front of a database, and returns the database as reached through it.
-func bounced(t *testing.T, db *testgrid.Database, mode string) *testgrid.Database {
+func bounced(t *testing.T, db *testgrid.Database, mode string, settings ...string) *testgrid.Database {
 	dir, address := testgrid.Dir(t), testgrid.FreeAddress(t)
 	host, port, err := net.SplitHostPort(address)
 	require.NoError(t, err)
@@ -34,7 +35,8 @@ unix_socket_dir =
 auth_type = any
 pool_mode = %s
 default_pool_size = 2
-`, db.Server.Port(), db.Server.Password(), host, port, mode), 0o600))
+%s
+`, db.Server.Port(), db.Server.Password(), host, port, mode, strings.Join(settings, "\n")), 0o600))
 
 	program, err := exec.LookPath("pgbouncer")
 	if err != nil {
@@ -95,8 +97,9 @@ func takeTurn(ctx context.Context, conn *pgx.Conn, mark string, abandonOne bool)
 func TestAProcessBehindPgBouncerSaysWhyItCannotStart(t *testing.T) {
 	t.Parallel()
 	db := pair(t).Postgres.CreateDatabase(t, "pooled", "")
-	for _, mode := range []string{"transaction", "session"} {
-		process := testgrid.NewProcess(t, testgrid.SecretFile(t), bounced(t, db, mode))
+	const lenient = "ignore_startup_parameters = options"
+	for _, through := range []*testgrid.Database{bounced(t, db, "session"), bounced(t, db, "session", lenient), bounced(t, db, "transaction", lenient)} {
+		process := testgrid.NewProcess(t, testgrid.SecretFile(t), through)
 		process.Start(t)
 		assert.Equal(t, 1, process.Wait(t))
 		assert.Contains(t, process.Log(t), "connection pooler")

@@ -1,7 +1,9 @@
 package hosting
 
 import (
+	"maps"
 	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -49,4 +51,55 @@ func TestCloudSQL(t *testing.T) {
 		assert.False(t, used[password])
 		used[password] = true
 	}
+}
+
+// Neon's direct endpoint gives each client a backend of its own. But it makes up the
+// pid that it reports, and passes on only a few of the parameters of a session's start.
+func TestNeon(t *testing.T) {
+	t.Parallel()
+	db := testgrid.NewManagedServer(t).CreateOwned(t, "shop")
+	db.Exec(t, `ALTER DATABASE shop SET extra_float_digits = -5`)
+	serveAndCall(t, behind(t, db, quirks{
+		startup: func(parameters map[string]string) {
+			maps.DeleteFunc(parameters, func(name, _ string) bool {
+				return !slices.Contains([]string{"user", "database", "application_name", "options"}, name)
+			})
+		},
+		toClient: func(kind byte, body []byte) {
+			if kind == 'K' {
+				body[0] ^= 0x40
+			}
+		},
+	}))
+	assert.Equal(t, []string{`{"x": "0.1234567890123"}`},
+		db.Caller(t, `SET extra_float_digits = 1`).Rows(`SELECT data FROM narugn.query_json('SELECT 0.1234567890123::float8::text AS x')`))
+	require.ErrorContains(t, db.Try(t, `SELECT narugn.query_json($$SELECT output FROM narugn.execute_sync('ping')$$)`), "inside another call")
+}
+
+// On Windows, client_connection_check_interval can only be 0. The stand-in turns
+// any other value into one that every server refuses, with the same SQLSTATE.
+func TestWindows(t *testing.T) {
+	t.Parallel()
+	value := regexp.MustCompile(`client_connection_check_interval\W+([1-9])`)
+	spoil := func(_ byte, text []byte) {
+		for _, at := range value.FindAllSubmatchIndex(text, -1) {
+			text[at[2]] = '-'
+			text[at[2]+1] = '1'
+		}
+	}
+	windows := quirks{toServer: spoil, startup: func(parameters map[string]string) {
+		for name, text := range parameters {
+			pair := []byte(name + "=" + text)
+			spoil(0, pair)
+			parameters[name] = string(pair[len(name)+1:])
+		}
+	}}
+	server := testgrid.NewManagedServer(t)
+	process := serveAndCall(t, behind(t, server.CreateOwned(t, "shop"), windows))
+	port := testgrid.Connect(t, "postgres://analyst:analyst@"+process.SQLAddr+"/shop")
+	assert.Equal(t, []string{"(1,1)|7"}, testgrid.Rows(t, port, `TABLE note`))
+
+	dir := testgrid.Dir(t)
+	testgrid.Narugn(t, "up", "--grid", "1x1", "--dir", dir, "--pg", behind(t, testgrid.NewServer(t, nil).Database("postgres"), windows).URL).OK(t)
+	testgrid.Narugn(t, "run", "ping", "--dir", dir).OK(t)
 }
