@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -44,7 +45,9 @@ type runningCell struct {
 // startCell serves a database. One that was found on a server, and not named by the operator,
 // is let go when it is removed from the grid, and its failure does not stop the process.
 func (p *Process) startCell(ctx context.Context, config *pgx.ConnConfig, found bool) error {
-	c := &runningCell{process: p, logger: p.config.Logger.With("db", config.Database)}
+	p.noteDatabase(config)
+	server := net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port)))
+	c := &runningCell{process: p, logger: p.config.Logger.With("db", config.Database, "pg", server)}
 	c.ctx, c.stop = context.WithCancelCause(p.ctx)
 	c.node = grid.NewNode(grid.Options{DeadAfter: p.config.DeadAfter, Logger: c.logger, OnEvicted: c.evicted})
 	var err error
@@ -56,7 +59,7 @@ func (p *Process) startCell(ctx context.Context, config *pgx.ConnConfig, found b
 	if err != nil {
 		c.stop(err)
 		c.node.Close()
-		return fmt.Errorf("database %q: %w", config.Database, err)
+		return fmt.Errorf("database %q at %s: %w", config.Database, server, err)
 	}
 	var loops sync.WaitGroup
 	err = c.start(ctx, found, &loops)
@@ -73,7 +76,7 @@ func (p *Process) startCell(ctx context.Context, config *pgx.ConnConfig, found b
 	})
 	if err != nil {
 		c.stop(err)
-		return fmt.Errorf("database %q: %w", c.db.Database(), err)
+		return fmt.Errorf("database %q at %s: %w", c.db.Database(), server, err)
 	}
 	return nil
 }

@@ -35,12 +35,13 @@ type Process struct {
 	links, sqlPort, pages net.Listener
 	ctx                   context.Context
 	stop                  context.CancelCauseFunc
-	running               sync.WaitGroup
+	starting, running     sync.WaitGroup
 	done                  chan struct{}
 	started               atomic.Bool
 
-	mu    sync.Mutex
-	cells []*runningCell
+	mu            sync.Mutex
+	cells         []*runningCell
+	serversByName map[string][]string // for each name of a database, the servers that it has been looked for on
 }
 
 var errClosed = errors.New("closed")
@@ -55,9 +56,11 @@ func Start(ctx context.Context, config Config) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{config: config, done: make(chan struct{})}
+	p := &Process{config: config, done: make(chan struct{}), serversByName: map[string][]string{}}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
+	p.starting.Add(1)
 	err = p.start(ctx)
+	p.starting.Done()
 	go p.shutDownWhenStopped()
 	if err != nil {
 		p.stop(err)

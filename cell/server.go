@@ -11,6 +11,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/postgres/dsn"
+	"github.com/narugn/narugn/internal/postgres/install"
 	"github.com/narugn/narugn/internal/service/fleet"
 )
 
@@ -21,7 +22,6 @@ func (p *Process) followServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	server.RuntimeParams["application_name"] = fleet.FollowerName
 	conn, err := p.scanServer(ctx, server)
 	if err != nil {
 		return fmt.Errorf("the server at --pg: %w", err)
@@ -53,14 +53,11 @@ func (p *Process) followServer(ctx context.Context) error {
 
 // scanServer starts the cells that are not yet served, and returns a connection that listens for adoptions.
 func (p *Process) scanServer(ctx context.Context, server *pgx.ConnConfig) (*pgx.Conn, error) {
-	conn, err := pgx.ConnectConfig(ctx, server)
+	conn, err := fleet.Follow(ctx, server)
 	if err != nil {
 		return nil, err
 	}
-	var census fleet.Census
-	if _, err = conn.Exec(ctx, "LISTEN "+fleet.AdoptedChannel); err == nil {
-		census, err = fleet.Cells(ctx, conn)
-	}
+	census, err := fleet.Cells(ctx, conn)
 	if err != nil {
 		conn.Close(ctx)
 		return nil, err
@@ -82,37 +79,36 @@ func (p *Process) scanServer(ctx context.Context, server *pgx.ConnConfig) (*pgx.
 
 // succeed takes up the held databases whose holder turns out to be gone. A session that is ending lets go
 // in a moment, and that of a process whose host has died only when it times out, after six times DeadAfter.
-func (p *Process) succeed(server *pgx.ConnConfig, held []string) {
+func (p *Process) succeed(server *pgx.ConnConfig, held []fleet.Cell) {
 	for _, wait := range []time.Duration{2 * time.Second, 6 * p.config.DeadAfter} {
 		select {
 		case <-p.ctx.Done():
 			return
 		case <-time.After(wait):
 		}
-		conn, err := pgx.ConnectConfig(p.ctx, server)
+		conn, err := install.Session(p.ctx, server)
 		if err != nil {
 			continue // A server that comes back is scanned anyway.
 		}
 		census, _ := fleet.Cells(p.ctx, conn) // Likewise.
 		conn.Close(context.Background())
-		p.startFound(p.ctx, server, slices.DeleteFunc(census.Free, func(name string) bool { return !slices.Contains(held, name) }))
+		p.startFound(p.ctx, server, slices.DeleteFunc(census.Free, func(cell fleet.Cell) bool { return !slices.Contains(held, cell) }))
 	}
 }
 
 // startFound serves those of a server's databases that no process does.
-func (p *Process) startFound(ctx context.Context, server *pgx.ConnConfig, names []string) {
+func (p *Process) startFound(ctx context.Context, server *pgx.ConnConfig, cells []fleet.Cell) {
 	var group errgroup.Group
 	group.SetLimit(startingAtOnce)
-	for _, name := range names {
-		if p.serves(name) {
+	for _, cell := range cells {
+		if p.serves(cell) {
 			continue
 		}
 		database := server.Copy()
-		database.Database = name
-		delete(database.RuntimeParams, "application_name")
+		database.Database = cell.Database
 		group.Go(func() error {
 			if err := p.startCell(ctx, database, true); err != nil && ctx.Err() == nil && grid.AsFault(err).GetCode() != grid.CodeInUse {
-				p.config.Logger.Error("cannot serve a database", "db", name, "error", err)
+				p.config.Logger.Error("cannot serve a database", "db", cell.Database, "error", err)
 			}
 			return nil
 		})
@@ -120,6 +116,10 @@ func (p *Process) startFound(ctx context.Context, server *pgx.ConnConfig, names 
 	_ = group.Wait() // Each failure has been logged.
 }
 
-func (p *Process) serves(database string) bool {
-	return slices.ContainsFunc(p.served(), func(c *runningCell) bool { return c.db.Database() == database })
+// serves goes by the cell's id too, since a database of another server may have the same name.
+func (p *Process) serves(cell fleet.Cell) bool {
+	return slices.ContainsFunc(p.served(), func(c *runningCell) bool {
+		self := c.node.Map().Self
+		return self != nil && self.Id == cell.ID && c.db.Database() == cell.Database
+	})
 }

@@ -10,11 +10,7 @@ import (
 
 // checkLogin accepts whom the grid port would.
 func (c *runningCell) checkLogin(ctx context.Context, role, password string) error {
-	login, err := c.process.portLogin(c.db.Database(), role)
-	if err != nil {
-		return err
-	}
-	return login.Check(ctx, password)
+	return c.portLogin(role).Check(ctx, password)
 }
 
 func (p *Process) serveWeb() error {

@@ -17,7 +17,7 @@ import (
 // How adoption and a process that serves a whole server find each other.
 const (
 	AdoptedChannel = "narugn_adopted"
-	FollowerName   = "narugn: waiting for adoptions" // the application_name of the session that listens
+	followerName   = "narugn: waiting for adoptions" // the application_name of the session that listens
 )
 
 const (
@@ -153,11 +153,26 @@ func (p *plan) outcome() []Adopted {
 	return cells
 }
 
+// Follow opens a session that gets a notification after each adoption on its server.
+func Follow(ctx context.Context, server *pgx.ConnConfig) (*pgx.Conn, error) {
+	server = server.Copy()
+	server.RuntimeParams["application_name"] = followerName
+	conn, err := install.Session(ctx, server)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := conn.Exec(ctx, `LISTEN `+AdoptedChannel); err != nil {
+		conn.Close(ctx)
+		return nil, err
+	}
+	return conn, nil
+}
+
 // wakeFollowers has each process that serves the whole server look for new cells,
 // and reports whether there is one.
 func wakeFollowers(ctx context.Context, conn *pgx.Conn) (bool, error) {
 	rows, _ := conn.Query(ctx, `SELECT DISTINCT datname FROM pg_catalog.pg_stat_activity
-		WHERE application_name = $1 AND usename = session_user`, FollowerName)
+		WHERE application_name = $1 AND usename = session_user`, followerName)
 	listening, err := collectDatabases(conn, rows)
 	if err != nil {
 		return false, err

@@ -93,11 +93,19 @@ func survey(ctx context.Context, conn *pgx.Conn) ([]*database, error) {
 	return databases, err
 }
 
+// Cell is a database that has a place in a grid.
+type Cell struct{ ID, Database string }
+
+func (c Cell) String() string { return c.Database }
+
+// MarshalText has a log in JSON give the name alone, as one in text does.
+func (c Cell) MarshalText() ([]byte, error) { return []byte(c.Database), nil }
+
 // Census names the databases of a server that are cells. A copy of a cell is not one.
 type Census struct {
-	Free    []string
-	Served  []string // by some process
-	Foreign []string // another role's, which alone can serve them
+	Free    []Cell
+	Served  []Cell // by some process
+	Foreign []Cell // another role's, which alone can serve them
 	// Unreadable has an error for each database that may be a cell of the role, and could not be looked into.
 	Unreadable []error
 }
@@ -106,16 +114,16 @@ type Census struct {
 func Cells(ctx context.Context, conn *pgx.Conn) (census Census, err error) {
 	databases, err := survey(ctx, conn)
 	for _, db := range databases {
-		switch {
+		switch cell := (Cell{ID: db.self.GetId(), Database: db.name()}); {
 		case db.err != nil && !isForeign(db.err):
 			census.Unreadable = append(census.Unreadable, db.err)
 		case !db.isCell():
 		case db.foreign:
-			census.Foreign = append(census.Foreign, db.name())
+			census.Foreign = append(census.Foreign, cell)
 		case db.served:
-			census.Served = append(census.Served, db.name())
+			census.Served = append(census.Served, cell)
 		default:
-			census.Free = append(census.Free, db.name())
+			census.Free = append(census.Free, cell)
 		}
 	}
 	return census, err
@@ -134,7 +142,7 @@ func isForeign(err error) bool {
 func collectDatabases(conn *pgx.Conn, names pgx.Rows) ([]*database, error) {
 	return pgx.CollectRows(names, func(row pgx.CollectableRow) (*database, error) {
 		db := &database{config: conn.Config()}
-		delete(db.config.RuntimeParams, "application_name") // it may be FollowerName
+		delete(db.config.RuntimeParams, "application_name") // it may be followerName
 		return db, row.Scan(&db.config.Database)
 	})
 }
