@@ -2,7 +2,7 @@ version: "2"
 
 run:
   # Tests behind a tag are linted like the rest.
-  build-tags: [docker, release]
+  build-tags: [docker, majors, release]
   allow-parallel-runners: true
 
 linters:
