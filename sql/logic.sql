@@ -92,6 +92,19 @@ BEGIN
 END
 $body$;
 
+-- A load waits for the grid's decision before it commits, so it has the commit itself look for a dump once more.
+CREATE OR REPLACE FUNCTION narugn._yield_to_dumps_at_commit() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $body$
+BEGIN
+    PERFORM narugn._yield_to_dumps();
+    RETURN NULL;
+END
+$body$;
+DROP TRIGGER IF EXISTS yield_to_dumps ON narugn.logic_inventory;
+CREATE CONSTRAINT TRIGGER yield_to_dumps AFTER UPDATE OF only_row ON narugn.logic_inventory DEFERRABLE
+    FOR EACH ROW EXECUTE FUNCTION narugn._yield_to_dumps_at_commit();
+ALTER TABLE narugn.logic_inventory ENABLE ALWAYS TRIGGER yield_to_dumps;
+
 -- Made anew by each change that would spoil a dump. A dump whose snapshot is older then fails on it.
 CREATE OR REPLACE VIEW narugn._logic_changed_during_dump AS SELECT;
 

@@ -18,10 +18,18 @@ const (
 	// workers fail, and a dump that begins later stops at this table, which only a load uses, before it has workers.
 	excludeDumps = yieldToDumps + "; LOCK narugn.logic_mark NOWAIT"
 
+	// yieldAtCommit queues the trigger that has the last look.
+	yieldAtCommit = "SET CONSTRAINTS narugn.yield_to_dumps DEFERRED; UPDATE narugn.logic_inventory SET only_row = true"
+
 	// failMissedDumps turns a dump that could not be seen into one that fails: one on a standby, one that
 	// is given an older snapshot, or one that connects between the last look and the end of the commit.
 	failMissedDumps = "DROP VIEW narugn._logic_changed_during_dump; CREATE VIEW narugn._logic_changed_during_dump AS SELECT"
 )
+
+// DumpRunning reports whether pg_dump is reading the database.
+func DumpRunning(ctx context.Context, use Use) (bool, error) {
+	return holds(ctx, use, "SELECT EXISTS (SELECT FROM narugn._dumps())")
+}
 
 // lockedSQL gives the relations that this transaction has locked as DDL does, which includes those that it made.
 const lockedSQL = `SELECT ARRAY(SELECT relation FROM pg_locks

@@ -186,6 +186,17 @@ func TestALoadStepsBackForADumpThatBeginsMeanwhile(t *testing.T) {
 	s.has("TABLE v", "2")
 }
 
+func TestACommitGivesWayToADumpThatWaitsForIt(t *testing.T) {
+	s := newSite(t)
+	s.load(typed(1))
+	_, err := s.begin(typed(2))
+	require.NoError(t, err)
+	d := s.startDump(t, dumpers["renamed"])
+	s.db.WaitRows(t, "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'", "1")
+	require.Equal(t, grid.CodeLockTimeout, testgrid.PgError(t, s.fails("COMMIT")).Code)
+	require.Equal(t, "1", d.restored(t, "TABLE narugn_logic.v"))
+}
+
 func TestADumpThatCouldNotBeSeenFails(t *testing.T) {
 	s := newSite(t)
 	s.load(functions(1))

@@ -80,7 +80,7 @@ func (l *ledger) inherited(o *catalog.Object) bool {
 	return slices.ContainsFunc(l.holdings, func(h *holding) bool { return h.heir != nil && h.object == o.Root() })
 }
 
-// record writes the ledger for the next load, and leaves the session's settings as the load found them.
+// record writes the ledger for the next load.
 func (a *attempt) record(ctx context.Context, p *plan, respelt map[string]string) error {
 	trims, err := a.finishSchema(ctx)
 	if err != nil {
@@ -98,10 +98,7 @@ func (a *attempt) record(ctx context.Context, p *plan, respelt map[string]string
 		batch.Queue(`INSERT INTO narugn.logic_retired AS r VALUES ($1, $2)
 			ON CONFLICT (schema) DO UPDATE SET disposable = r.disposable || excluded.disposable, swept = false`, schema, names)
 	}
-	if err := a.conn.SendBatch(ctx, &batch).Close(); err != nil {
-		return err
-	}
-	return a.exec(ctx, "RELEASE load", setLocal("search_path", a.site.searchPath), setLocal("TimeZone", a.site.timeZone))
+	return a.conn.SendBatch(ctx, &batch).Close()
 }
 
 func (a *attempt) nextHoldings() []holding {

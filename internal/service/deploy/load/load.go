@@ -173,15 +173,15 @@ func (a *attempt) run(ctx context.Context) (*Report, error) {
 	if err := a.keepEdits(ctx); err != nil {
 		return nil, err
 	}
-	if spoilsDumps {
-		if err := a.exec(ctx, excludeDumps, failMissedDumps); err != nil {
-			return nil, err
-		}
-	}
 	if err := a.record(ctx, p, respelt); err != nil {
 		return nil, err
 	}
-	return report, nil
+	if report.SpoilsDumps = spoilsDumps; spoilsDumps {
+		if err := a.exec(ctx, excludeDumps, failMissedDumps, yieldAtCommit); err != nil {
+			return nil, err
+		}
+	}
+	return report, a.exec(ctx, "RELEASE load", setLocal("search_path", a.site.searchPath), setLocal("TimeZone", a.site.timeZone))
 }
 
 // exec runs statements in one round trip.

@@ -12,6 +12,8 @@ import (
 type Report struct {
 	Changes []Change // to the Logic's objects
 	State   []Change
+	// SpoilsDumps is true if the commit fails, with SQLSTATE 55P03, should a pg_dump have begun by then.
+	SpoilsDumps bool
 }
 
 // Change is what became of one object.

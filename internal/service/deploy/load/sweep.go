@@ -55,7 +55,6 @@ const (
 	endedSQL = `SELECT NOT EXISTS (` + runningSQL + ` AND virtualtransaction = ANY ($1)) OR EXISTS (
 		SELECT FROM pg_catalog.pg_locks JOIN pg_catalog.pg_database AS d ON d.oid = database
 		 WHERE datname = pg_catalog.current_database() AND relation = 'narugn.logic_retired'::pg_catalog.regclass AND mode = 'RowShareLock')`
-	noDumpSQL = "SELECT NOT EXISTS (SELECT FROM narugn._dumps())"
 )
 
 // holds evaluates a condition.
@@ -80,7 +79,7 @@ func await(ctx context.Context, check func() (bool, error)) error {
 
 // dropGarbage reports false if it stopped for a dump.
 func dropGarbage(ctx context.Context, use Use, schemas []string) (done bool, err error) {
-	if quiet, err := holds(ctx, use, noDumpSQL); !quiet {
+	if dumping, err := DumpRunning(ctx, use); dumping || err != nil {
 		return false, err
 	}
 	var statements []string
@@ -101,7 +100,7 @@ func dropGarbage(ctx context.Context, use Use, schemas []string) (done bool, err
 				batch, []string{failMissedDumps, yieldToDumps}), "; ")).Close()
 		})
 		if err != nil {
-			if quiet, failed := holds(ctx, use, noDumpSQL); !quiet && failed == nil {
+			if dumping, _ := DumpRunning(ctx, use); dumping { // the first error says more
 				return false, nil
 			}
 			return false, err
