@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	surveyOp rpc.Method[survey, grid.LogicVersion] = "logic.survey"
-	loadOp   rpc.Method[order, outcome]            = "logic.load"
+	versionOp rpc.Method[versionRequest, grid.LogicVersion] = "logic.version"
+	loadOp    rpc.Method[loadRequest, loadResult]           = "logic.load"
 	// followOp answers whether the cell holds a step towards the grid's Logic for the commit.
 	followOp  rpc.Method[rpc.None, bool]            = "logic.follow"
 	historyOp rpc.Method[rpc.None, logic.History]   = "logic.history"
@@ -37,7 +37,7 @@ type Config struct {
 	Logger     *slog.Logger
 }
 
-// Service is one cell's side of loads: those that it directs, and its share of others'.
+// Service is one cell's side of loads: those that it leads, and its share of others'.
 type Service struct {
 	Config
 	// catalogs keeps the sweep from dropping what a load is reading.
@@ -49,7 +49,7 @@ type Service struct {
 // New makes the service. Run [Service.Follow] and [Service.Sweep] once the cell has started.
 func New(config Config) *Service {
 	s := &Service{Config: config, sweepDue: make(signal, 1), followDue: make(signal, 1)}
-	surveyOp.Serve(s.Node, s.serveSurvey)
+	versionOp.Serve(s.Node, s.serveVersion)
 	loadOp.Serve(s.Node, s.serveLoad)
 	followOp.Serve(s.Node, s.serveFollow)
 	historyOp.Serve(s.Node, func(ctx context.Context, _ *grid.Task, _ rpc.None) (logic.History, error) { return s.history(ctx) })

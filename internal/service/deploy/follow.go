@@ -73,14 +73,14 @@ func (s *Service) tryToFollow(ctx context.Context, m *grid.Map) bool {
 }
 
 func (s *Service) explainLag(fault *grid.Fault) {
-	if reason := fault.GetMessage(); reason != s.behind() {
+	if reason := fault.GetMessage(); reason != s.lagReason() {
 		s.Logger.Warn("cannot catch up with the grid's Logic", "reason", reason, "detail", fault.GetDetail(), "hint", fault.GetHint())
 		s.Node.Publish(func(r *wire.Record) { r.Behind = reason })
 	}
 }
 
-// source returns the nearest working cell that has the grid's Logic.
-func source(m *grid.Map) (at grid.Coord, found bool) {
+// nearestUpToDate returns the nearest working cell that has the grid's Logic.
+func nearestUpToDate(m *grid.Map) (at grid.Coord, found bool) {
 	distance := func(c grid.Coord) int64 {
 		dx, dy := int64(c.X)-int64(m.Self.At.X), int64(c.Y)-int64(m.Self.At.Y)
 		return max(dx, -dx) + max(dy, -dy)
@@ -99,7 +99,7 @@ func (s *Service) serveFollow(ctx context.Context, task *grid.Task, _ rpc.None) 
 	if err != nil || m.Self == nil || head == m.Logic {
 		return false, err
 	}
-	from, found := source(m)
+	from, found := nearestUpToDate(m)
 	if !found {
 		return false, grid.Faultf(grid.CodeNotReady, "it has Logic version %d, and no cell that has version %d is up; a partial load would replace that", head.Number, m.Logic.Number)
 	}
@@ -130,7 +130,7 @@ func (s *Service) takeStep(ctx context.Context, conn database.Conn, from grid.Co
 	}
 	var script string
 	for _, version := range next.Record {
-		if script, err = fetch(ctx, s.Node, from, scriptOp, nameOf(version)); err != nil {
+		if script, err = fetch(ctx, s.Node, from, scriptOp, idOf(version)); err != nil {
 			return err
 		}
 		if err := record(ctx, conn.Driver(), version, script); err != nil {
@@ -138,7 +138,7 @@ func (s *Service) takeStep(ctx context.Context, conn database.Conn, from grid.Co
 		}
 	}
 	if next.Load {
-		_, err = run(ctx, conn, next.Record.Head(), script)
+		_, err = loadScript(ctx, conn, next.Record.Head(), script)
 	}
 	return err
 }

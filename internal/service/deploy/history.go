@@ -13,7 +13,7 @@ import (
 	"github.com/narugn/narugn/logic"
 )
 
-func nameOf(v logic.Version) grid.LogicVersion {
+func idOf(v logic.Version) grid.LogicVersion {
 	return grid.LogicVersion{Number: v.Number, Hash: v.Hash}
 }
 

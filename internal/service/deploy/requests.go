@@ -26,46 +26,46 @@ func (s *Service) Run(ctx context.Context, c caller.Caller, mode Mode, text stri
 	if err != nil {
 		return Result{}, err
 	}
-	choose := func(context.Context, grid.LogicVersion) (*logic.Script, uint64, error) { return script, 0, nil }
-	return (&campaign{Service: s, caller: c, mode: mode, choose: choose}).result(ctx, notices)
+	findScript := func(context.Context, grid.LogicVersion) (*logic.Script, uint64, error) { return script, 0, nil }
+	return (&deployment{Service: s, caller: c, mode: mode, findScript: findScript}).result(ctx, notices)
 }
 
-func (c *campaign) result(ctx context.Context, notices rpc.NoticeSink) (Result, error) {
-	if err := c.direct(ctx, notices); err != nil {
-		return Result{Reports: c.reports}, err
+func (d *deployment) result(ctx context.Context, notices rpc.NoticeSink) (Result, error) {
+	if err := d.run(ctx, notices); err != nil {
+		return Result{Reports: d.reports}, err
 	}
-	result := Result{Reports: c.reports, Lines: c.summarize().lines(), Sentences: map[grid.Coord]string{}}
-	for at, o := range c.outcomes {
-		result.Sentences[at] = c.sentence(o)
+	result := Result{Reports: d.reports, Lines: d.summarize().lines(), Sentences: map[grid.Coord]string{}}
+	for at, o := range d.results {
+		result.Sentences[at] = d.cellSummary(o)
 	}
 	return result, nil
 }
 
 // RollBack loads the script of an earlier version, by default the previous one, as a new version.
 func (s *Service) RollBack(ctx context.Context, c caller.Caller, number *int64, notices rpc.NoticeSink) (Result, error) {
-	choose := func(ctx context.Context, base grid.LogicVersion) (*logic.Script, uint64, error) {
+	findScript := func(ctx context.Context, base grid.LogicVersion) (*logic.Script, uint64, error) {
 		history, err := s.history(ctx)
 		if err != nil {
 			return nil, 0, err
 		}
-		if nameOf(history.Head()) != base {
+		if idOf(history.Head()) != base {
 			return nil, 0, grid.Faultf(grid.CodeNotReady, "this cell is behind, and lacks the grid's history").WithHint("Roll back from a cell that is up.")
 		}
-		earlier, err := pick(history, number)
+		earlier, err := findVersion(history, number)
 		if err != nil {
 			return nil, 0, err
 		}
-		text, err := s.script(ctx, nameOf(earlier))
+		text, err := s.script(ctx, idOf(earlier))
 		if err != nil {
 			return nil, 0, err
 		}
 		script, err := parse(text)
 		return script, earlier.Number, err
 	}
-	return (&campaign{Service: s, caller: c, mode: Load, choose: choose}).result(ctx, notices)
+	return (&deployment{Service: s, caller: c, mode: Load, findScript: findScript}).result(ctx, notices)
 }
 
-func pick(history logic.History, number *int64) (logic.Version, error) {
+func findVersion(history logic.History, number *int64) (logic.Version, error) {
 	problem := "there is no earlier Logic to roll back to"
 	if number != nil {
 		if i := slices.IndexFunc(history, func(v logic.Version) bool { return v.Number == uint64(*number) }); i >= 0 {

@@ -12,9 +12,9 @@ import (
 	"github.com/narugn/narugn/internal/service/deploy/load"
 )
 
-// sentence is a cell's row of execute_sync('logic'), such as "Logic version 2; State kept: orders, orders_id_seq".
-func (c *campaign) sentence(o outcome) string {
-	text := fmt.Sprintf("Logic version %d", c.version.Number)
+// cellSummary is a cell's row of execute_sync('logic'), such as "Logic version 2; State kept: orders, orders_id_seq".
+func (d *deployment) cellSummary(o loadResult) string {
+	text := fmt.Sprintf("Logic version %d", d.version.Number)
 	names := map[load.Action][]string{}
 	for _, change := range o.State {
 		names[change.Action] = append(names[change.Action], change.Name)
@@ -47,20 +47,20 @@ type line struct {
 // summary gives the cells that each line holds for.
 type summary map[line][]grid.Coord
 
-func (c *campaign) summarize() summary {
-	version := line{ofVersion, "loaded", "version", strconv.FormatUint(c.version.Number, 10)}
-	unchanged := c.mode != Load && c.unchanged()
+func (d *deployment) summarize() summary {
+	version := line{ofVersion, "loaded", "version", strconv.FormatUint(d.version.Number, 10)}
+	unchanged := d.mode != Load && d.unchanged()
 	if unchanged {
-		version.change, version.name = "unchanged", strconv.FormatUint(c.base.Number, 10)
-	} else if c.mode == Plan {
+		version.change, version.name = "unchanged", strconv.FormatUint(d.base.Number, 10)
+	} else if d.mode == Plan {
 		version.change = "would load"
 	}
 	s := summary{}
-	for _, r := range c.reports {
+	for _, r := range d.reports {
 		add := func(l line) { s[l] = append(s[l], r.At) }
-		o := c.outcomes[r.At]
+		o := d.results[r.At]
 		switch {
-		case r.Outcome != grid.OK && c.caller.Partial:
+		case r.Outcome != grid.OK && d.caller.Partial:
 			add(line{ofFailures, "left out", "cell", r.Fault.GetMessage()})
 			continue
 		case r.Outcome != grid.OK || o.Refusal != nil:

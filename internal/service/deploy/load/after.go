@@ -23,12 +23,12 @@ type mark struct {
 	Statement string
 }
 
-// surveyNew reads what the script made, and pairs it with what was there.
-func (a *attempt) surveyNew(ctx context.Context, before *catalog.Graph) error {
+// readNew reads what the script made, and pairs it with what was there.
+func (a *attempt) readNew(ctx context.Context, before *catalog.Graph) error {
 	var triggers []uint32
 	var marks []mark
 	var batch pgx.Batch
-	batch.Queue(newTriggersSQL, a.site.triggers).QueryRow(func(row pgx.Row) error { return row.Scan(&a.schema, &triggers) })
+	batch.Queue(newTriggersSQL, a.initial.triggers).QueryRow(func(row pgx.Row) error { return row.Scan(&a.schema, &triggers) })
 	batch.Queue("DELETE FROM narugn.logic_mark RETURNING relation::oid, coalesce(carry, ''), statement").Query(func(rows pgx.Rows) (err error) {
 		marks, err = pgx.CollectRows(rows, pgx.RowToStructByPos[mark])
 		return err
@@ -36,7 +36,7 @@ func (a *attempt) surveyNew(ctx context.Context, before *catalog.Graph) error {
 	if err := a.conn.SendBatch(ctx, &batch).Close(); err != nil {
 		return prefixed("after the script, which must leave schema narugn_logic in place", err)
 	}
-	roots := append(slices.Clone(a.site.roots), catalog.Namespace(a.schema), catalog.Namespace(a.site.schema))
+	roots := append(slices.Clone(a.initial.roots), catalog.Namespace(a.schema), catalog.Namespace(a.initial.schema))
 	for _, oid := range triggers {
 		roots = append(roots, catalog.TriggerID(oid))
 	}
@@ -87,7 +87,7 @@ func (a *attempt) findOld(before *catalog.Graph) {
 			continue
 		}
 		a.twin[o], a.twin[twin] = twin, o
-		a.edits[o] = a.ledger.findEdits(was.Trims, twin.Trims)
+		a.edits[o] = a.ledger.findEdits(was.Properties, twin.Properties)
 		if len(a.ledger.respelt) > 0 && a.ledger.respelt[digest(o.Define)] == digest(twin.Define) {
 			o.Define, o.Shape = twin.Define, twin.Shape
 		}

@@ -38,7 +38,7 @@ func (a *attempt) checkAttached(ctx context.Context, p *plan) error {
 		}
 	}
 	var problem, remedy string
-	err := a.conn.QueryRow(ctx, attachedSQL, classes, oids, a.site.schema, a.schema).Scan(&problem, &remedy)
+	err := a.conn.QueryRow(ctx, attachedSQL, classes, oids, a.initial.schema, a.schema).Scan(&problem, &remedy)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return nil

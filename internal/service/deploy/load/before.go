@@ -12,8 +12,8 @@ import (
 	"github.com/narugn/narugn/internal/service/deploy/load/catalog"
 )
 
-// site is what a load finds before it changes anything.
-type site struct {
+// initial is what a load finds before it changes anything.
+type initial struct {
 	searchPath, timeZone, applicationName string // the session's own
 
 	schema   uint32   // narugn_logic, which is about to be retired
@@ -23,7 +23,7 @@ type site struct {
 	triggers []uint32     // all that the database has
 	roots    []catalog.ID // set-aside State, and Logic's triggers on users' tables
 
-	earlyEdits, lateEdits []catalog.Trim // see [attempt.schemaEdits]
+	earlyEdits, lateEdits []catalog.Property // see [attempt.schemaEdits]
 }
 
 type lock struct {
@@ -31,7 +31,7 @@ type lock struct {
 	table               bool
 }
 
-const siteSQL = `SELECT n.oid,
+const initialSQL = `SELECT n.oid,
        $1 || greatest($2, (SELECT max(substr(schema, length($1) + 1)::bigint) + 1 FROM narugn.logic_retired)),
        ARRAY(SELECT 'GRANT USAGE ON SCHEMA narugn_logic TO narugn_admin, narugn_user'
              UNION ALL
@@ -52,21 +52,21 @@ const relationsSQL = `SELECT c.oid, c.oid::regclass::text, c.relkind = 'S', c.re
 const triggersSQL = `SELECT oid, tgrelid::regclass::text, 'trigger ' || quote_ident(tgname) || ' on ' || tgrelid::regclass::text
   FROM pg_trigger WHERE NOT tgisinternal AND tgparentid = 0`
 
-// surveyOld locks all that holds rows or positions, and reads the Logic that is there.
-func (a *attempt) surveyOld(ctx context.Context) (*catalog.Graph, error) {
-	if err := a.readSite(ctx); err != nil {
+// readOld locks all that holds rows or positions, and reads the Logic that is there.
+func (a *attempt) readOld(ctx context.Context) (*catalog.Graph, error) {
+	if err := a.readInitial(ctx); err != nil {
 		return nil, err
 	}
 	if err := a.lock(ctx); err != nil {
 		return nil, err
 	}
-	before, err := catalog.Walk(ctx, a.conn, append(a.site.roots, catalog.Namespace(a.site.schema)))
+	before, err := catalog.Walk(ctx, a.conn, append(a.initial.roots, catalog.Namespace(a.initial.schema)))
 	if err != nil {
 		return nil, err
 	}
 	var ours []*catalog.Object
 	for _, o := range before.Objects {
-		aside := o.Kind == catalog.Table && slices.Contains(a.site.roots, o.Root().ID)
+		aside := o.Kind == catalog.Table && slices.Contains(a.initial.roots, o.Root().ID)
 		if aside || o.Home() == logicSchema || a.ledger.inventory[o.Key()] {
 			ours = append(ours, o)
 		}
@@ -74,8 +74,8 @@ func (a *attempt) surveyOld(ctx context.Context) (*catalog.Graph, error) {
 	return before, catalog.Describe(ctx, a.conn, ours)
 }
 
-func (a *attempt) readSite(ctx context.Context) error {
-	s := &a.site
+func (a *attempt) readInitial(ctx context.Context) error {
+	s := &a.initial
 	results, err := a.conn.PgConn().Exec(ctx, "SAVEPOINT load; SHOW search_path; SHOW TimeZone; SHOW application_name; "+
 		catalogSettings+"; SET LOCAL jit = off; "+lockTimeout(a.lockWait)).ReadAll()
 	if err != nil {
@@ -85,7 +85,7 @@ func (a *attempt) readSite(ctx context.Context) error {
 
 	var batch pgx.Batch
 	a.ledger.queueRead(&batch)
-	batch.Queue(siteSQL, retiredPrefix, int64(a.version)).QueryRow(func(row pgx.Row) error { return row.Scan(&s.schema, &s.retired, &s.grants) })
+	batch.Queue(initialSQL, retiredPrefix, int64(a.version)).QueryRow(func(row pgx.Row) error { return row.Scan(&s.schema, &s.retired, &s.grants) })
 	batch.Queue(relationsSQL).Query(s.readRelations)
 	batch.Queue(triggersSQL).Query(func(rows pgx.Rows) error {
 		var oid uint32
@@ -102,7 +102,7 @@ func (a *attempt) readSite(ctx context.Context) error {
 	return a.conn.SendBatch(ctx, &batch).Close()
 }
 
-func (s *site) readRelations(rows pgx.Rows) error {
+func (s *initial) readRelations(rows pgx.Rows) error {
 	var oid uint32
 	var name, owner string
 	var sequence, aside bool
@@ -121,14 +121,14 @@ func (s *site) readRelations(rows pgx.Rows) error {
 	return err
 }
 
-func (s *site) lockTable(name string) {
+func (s *initial) lockTable(name string) {
 	if l := (lock{name, "LOCK " + name, true}); !slices.Contains(s.locks, l) {
 		s.locks = append(s.locks, l)
 	}
 }
 
 func (a *attempt) lock(ctx context.Context) error {
-	locks := a.site.locks
+	locks := a.initial.locks
 	if len(locks) == 0 {
 		return nil
 	}
@@ -162,7 +162,7 @@ func (a *attempt) lock(ctx context.Context) error {
 // retire moves the old Logic out of the script's way.
 func (a *attempt) retire(ctx context.Context, before *catalog.Graph) error {
 	var err error
-	if a.site.earlyEdits, a.site.lateEdits, err = a.schemaEdits(ctx); err != nil {
+	if a.initial.earlyEdits, a.initial.lateEdits, err = a.schemaEdits(ctx); err != nil {
 		return err
 	}
 	statements := []string{lockTimeout(a.lockWait)}
@@ -171,11 +171,11 @@ func (a *attempt) retire(ctx context.Context, before *catalog.Graph) error {
 			statements = append(statements, o.Drop(false))
 		}
 	}
-	statements = append(statements, fmt.Sprintf("ALTER SCHEMA %s RENAME TO %s", logicSchema, a.site.retired), "CREATE SCHEMA "+logicSchema)
-	if err := a.execFor(ctx, "retiring the old Logic", append(statements, a.site.grants...)...); err != nil {
+	statements = append(statements, fmt.Sprintf("ALTER SCHEMA %s RENAME TO %s", logicSchema, a.initial.retired), "CREATE SCHEMA "+logicSchema)
+	if err := a.execFor(ctx, "retiring the old Logic", append(statements, a.initial.grants...)...); err != nil {
 		return err
 	}
-	if err := a.setAgain(ctx, a.site.earlyEdits); err != nil {
+	if err := a.setAgain(ctx, a.initial.earlyEdits); err != nil {
 		return err
 	}
 	if err := a.exec(ctx, a.scriptSettings(), setLocal("narugn.loading", "on")); err != nil {

@@ -135,10 +135,10 @@ func TestALoadAndItsSweepSpoilNoDump(t *testing.T) {
 
 			// Any other Logic waits for it.
 			d, resume = s.stalledDump(t, how)
-			s.patience = time.Millisecond
+			s.lockTimeout = time.Millisecond
 			require.Equal(t, grid.CodeLockTimeout, s.refuses(typed(3), "pg_dump is reading"))
 			resume()
-			s.patience = testgrid.Patience
+			s.lockTimeout = testgrid.Patience
 			_, err = s.try(typed(3))
 			require.NoError(t, err)
 			require.Equal(t, "2", d.restored(t, "TABLE narugn_logic.v"))
@@ -160,7 +160,7 @@ func TestWhatADumpCouldNoticeWaitsForIt(t *testing.T) {
 			s.load(c.old)
 			s.exec(c.users)
 			s.session(t, "SET application_name = pg_dump")
-			s.patience = time.Millisecond
+			s.lockTimeout = time.Millisecond
 			s.refuses(c.next+"; SELECT 1", "pg_dump is reading")
 		})
 	}

@@ -41,7 +41,7 @@ func (a *attempt) checkNew() error {
 
 // checkPartitions refuses to lose or double the rows of a partition that has left its State table.
 func (a *attempt) checkPartitions() error {
-	for _, h := range a.ledger.holdings {
+	for _, h := range a.ledger.stored {
 		for _, name := range h.Partitions {
 			o := a.old[string(catalog.Table)+" "+logicSchema+"."+name]
 			if o == nil || h.SetAsideBy != nil {
@@ -51,7 +51,7 @@ func (a *attempt) checkPartitions() error {
 			case detached && !a.ledger.inherited(o):
 				return grid.Faultf(CodeWouldLoseData, "%s has been detached from State table %s, and the load would drop it with its rows", name, h.Name).
 					WithHint("Move it to another schema with ALTER TABLE ... SET SCHEMA, attach it again, drop it, or mark it as State.")
-			case !detached && a.stateOf(a.twin[o]) != nil && h.heir != nil && !h.heir.usesCarry():
+			case !detached && a.stateOf(a.twin[o]) != nil && h.successor != nil && !h.successor.usesCarry():
 				return grid.Faultf(CodeWouldLoseData, "the rows of partition %s would be in both it and State table %s", name, h.Name).
 					WithHint("Detach it by hand before the load, or give %s a carry that leaves those rows out.", h.Name)
 			}
@@ -62,7 +62,7 @@ func (a *attempt) checkPartitions() error {
 
 // isUsers reports whether no Logic, new, old or retired, created an object.
 func (a *attempt) isUsers(o *catalog.Object) bool {
-	retiredEarlier := strings.HasPrefix(o.Home(), retiredPrefix) && o.Home() != a.site.retired
+	retiredEarlier := strings.HasPrefix(o.Home(), retiredPrefix) && o.Home() != a.initial.retired
 	return !a.isNew[o] && !a.isOld[o] && !retiredEarlier
 }
 
@@ -89,7 +89,7 @@ func (a *attempt) keepForUser(m *matcher, p *plan) error {
 
 // asUsersKnowIt gives the old Logic, in a refusal, the name that it has again after the rollback.
 func (a *attempt) asUsersKnowIt(text string) string {
-	return regexp.MustCompile(a.site.retired+`\b`).ReplaceAllString(text, logicSchema)
+	return regexp.MustCompile(a.initial.retired+`\b`).ReplaceAllString(text, logicSchema)
 }
 
 // refuseUsers refuses the load for what it would do to the user's objects, if anything.
@@ -110,7 +110,7 @@ func refuseUsers(problems []string, hint string) error {
 // strands says why an object of the user's cannot outlive the load, or returns "".
 func (a *attempt) strands(m *matcher, o *catalog.Object) string {
 	partition := o.Kind == catalog.Table && o.Host != nil
-	if o.Home() == a.site.retired && !o.Accessory() {
+	if o.Home() == a.initial.retired && !o.Accessory() {
 		if !partition {
 			return "was made by hand in the Logic's schema"
 		}

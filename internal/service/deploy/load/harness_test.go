@@ -46,19 +46,19 @@ type checker interface {
 
 // site is a database that a test loads Logic into, as its owner.
 type site struct {
-	t        checker
-	db       *testgrid.Database
-	config   *pgx.ConnConfig
-	conn     *pgx.Conn
-	version  uint64
-	patience time.Duration
+	t           checker
+	db          *testgrid.Database
+	config      *pgx.ConnConfig
+	conn        *pgx.Conn
+	version     uint64
+	lockTimeout time.Duration
 }
 
 var sites atomic.Int64
 
 func newSite(t *testing.T) *site {
 	db := template(t).Server.CreateDatabase(t, fmt.Sprintf("site_%d", sites.Add(1)), "OWNER app TEMPLATE cell STRATEGY file_copy")
-	s := &site{t: t, db: db, config: ownerOf(t, db), patience: testgrid.Patience}
+	s := &site{t: t, db: db, config: ownerOf(t, db), lockTimeout: testgrid.Patience}
 	s.conn = s.connect()
 	t.Cleanup(func() {
 		s.conn.Close(context.Background())
@@ -114,7 +114,7 @@ func (s *site) begin(text string) (*load.Report, error) {
 	script, err := logic.Parse(text)
 	require.NoError(s.t, err)
 	s.exec(load.Begin)
-	return load.Run(s.t.Context(), s.conn, script, load.Options{Version: s.version + 1, Patience: s.patience})
+	return load.Run(s.t.Context(), s.conn, script, load.Options{Version: s.version + 1, LockTimeout: s.lockTimeout})
 }
 
 // try loads a script, and does not sweep.

@@ -28,7 +28,7 @@ func (a *attempt) reportHidden(ctx context.Context, r *Report) error {
 	if len(added) == 0 {
 		return nil
 	}
-	if err := a.exec(ctx, setLocal("search_path", a.site.searchPath+", "+logicSchema)); err != nil {
+	if err := a.exec(ctx, setLocal("search_path", a.initial.searchPath+", "+logicSchema)); err != nil {
 		return err
 	}
 	var oid uint32

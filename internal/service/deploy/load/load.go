@@ -54,8 +54,8 @@ var errRunAgain = errors.New("the script must run again")
 
 // Options describes one load.
 type Options struct {
-	Version  uint64        // the number that it will have
-	Patience time.Duration // how long it keeps trying for its locks
+	Version     uint64        // the number that it will have
+	LockTimeout time.Duration // how long it keeps trying for its locks
 	// Settings are the caller's, under which the script runs.
 	Settings caller.Settings
 }
@@ -63,7 +63,7 @@ type Options struct {
 // Run loads a script in the transaction that [Begin] has started. After an error the caller must roll back.
 // Errors from the database, and refusals, are of type [*grid.Fault].
 func Run(ctx context.Context, conn *pgx.Conn, script *logic.Script, options Options) (*Report, error) {
-	deadline, removals, guarded := time.Now().Add(options.Patience), map[address]*removal{}, map[catalog.ID]bool{}
+	deadline, removals, guarded := time.Now().Add(options.LockTimeout), map[address]*removal{}, map[catalog.ID]bool{}
 	for wait := shortestLockWait; ; {
 		a := &attempt{
 			conn: conn, script: script, version: options.Version, settings: options.Settings,
@@ -114,11 +114,11 @@ type attempt struct {
 	removals map[address]*removal
 	guarded  map[catalog.ID]bool // the tables of stored State that they saw it reach
 
-	site   site
-	ledger ledger
-	made   span
-	schema uint32         // the new narugn_logic
-	graph  *catalog.Graph // after the script: the old Logic, the new, and all that depends on either
+	initial initial
+	ledger  ledger
+	made    span
+	schema  uint32         // the new narugn_logic
+	graph   *catalog.Graph // after the script: the old Logic, the new, and all that depends on either
 	// old and fresh hold the two Logics' objects, by the keys that they have in narugn_logic.
 	old, fresh   map[string]*catalog.Object
 	isOld, isNew catalog.Set
@@ -128,7 +128,7 @@ type attempt struct {
 }
 
 func (a *attempt) run(ctx context.Context) (*Report, error) {
-	before, err := a.surveyOld(ctx)
+	before, err := a.readOld(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +152,7 @@ func (a *attempt) run(ctx context.Context) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := a.surveyNew(ctx, before); err != nil {
+	if err := a.readNew(ctx, before); err != nil {
 		return nil, err
 	}
 	p, err := a.plan()
@@ -181,7 +181,7 @@ func (a *attempt) run(ctx context.Context) (*Report, error) {
 			return nil, err
 		}
 	}
-	return report, a.exec(ctx, "RELEASE load", setLocal("search_path", a.site.searchPath), setLocal("TimeZone", a.site.timeZone))
+	return report, a.exec(ctx, "RELEASE load", setLocal("search_path", a.initial.searchPath), setLocal("TimeZone", a.initial.timeZone))
 }
 
 // exec runs statements in one round trip.
@@ -214,13 +214,13 @@ const catalogSettings = "SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL 
 
 // scriptSettings are those under which the author's code runs.
 func (a *attempt) scriptSettings() string {
-	statements := []string{setLocal("TimeZone", a.site.timeZone)}
+	statements := []string{setLocal("TimeZone", a.initial.timeZone)}
 	for pair := range slices.Chunk(a.settings, 2) {
-		if pair[0] != "lock_timeout" { // which is the load's patience
+		if pair[0] != "lock_timeout" { // which bounds the whole load
 			statements = append(statements, setLocal(pair[0], pair[1]))
 		}
 	}
-	return strings.Join(append(statements, setLocal("search_path", logicSchema+", "+a.site.searchPath)), "; ")
+	return strings.Join(append(statements, setLocal("search_path", logicSchema+", "+a.initial.searchPath)), "; ")
 }
 
 func lockTimeout(wait time.Duration) string {

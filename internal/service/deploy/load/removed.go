@@ -96,7 +96,7 @@ func (a *attempt) mayGo(o *catalog.Object, at address) bool {
 func (a *attempt) holdsState(o *catalog.Object, at address) bool {
 	if o.Kind == catalog.Table || isSequence(o) {
 		root := o.Root()
-		h := a.ledger.holding(kindOf(root), root.Name)
+		h := a.ledger.find(kindOf(root), root.Name)
 		return h != nil && h.Schema == root.Schema
 	}
 	return o.Kind == catalog.Type && at.Column > 0

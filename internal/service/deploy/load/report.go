@@ -50,7 +50,7 @@ func (a *attempt) report(p *plan) *Report {
 		switch twin := a.twin[o]; {
 		case twin == nil && (o.Host == nil || a.twin[o.Host] != nil || !a.isOld[o.Host]):
 			r.add(Gone, o, key)
-		case twin != nil && (o.Define != twin.Define || !a.edits[o].explain(o.Trims, twin.Trims)):
+		case twin != nil && (o.Define != twin.Define || !a.edits[o].explain(o.Properties, twin.Properties)):
 			r.add(Changed, o, key)
 		}
 	}
@@ -64,8 +64,8 @@ func (a *attempt) report(p *plan) *Report {
 	for _, s := range a.state {
 		r.State = append(r.State, Change{s.fate(p), kindOf(s.object), s.object.Name})
 	}
-	for _, h := range a.ledger.holdings {
-		if h.heir == nil && h.SetAsideBy == nil {
+	for _, h := range a.ledger.stored {
+		if h.successor == nil && h.SetAsideBy == nil {
 			r.State = append(r.State, Change{SetAside, h.Kind, h.Name})
 		}
 	}

@@ -25,11 +25,11 @@ func (a *attempt) runScript(ctx context.Context) error {
 	for i, statement := range a.script.Statements {
 		texts := []string{confineDrop(statement.Text)}
 		if head := (sqltext.Statement{Text: statement.Text}).Head(2); head[0].Is("CREATE") && head[1].Is("EXTENSION") {
-			texts = []string{keepScriptPath, setLocal("search_path", a.site.searchPath), statement.Text, restoreScriptPath}
+			texts = []string{keepScriptPath, setLocal("search_path", a.initial.searchPath), statement.Text, restoreScriptPath}
 		}
 		if i > 0 && statement.At.File != a.script.Statements[i-1].At.File {
 			// A file from pg_dump empties the search path, which must not spoil the next.
-			texts = slices.Insert(texts, 0, setLocal("search_path", logicSchema+", "+a.site.searchPath)+" WHERE pg_catalog.current_schema() IS NULL")
+			texts = slices.Insert(texts, 0, setLocal("search_path", logicSchema+", "+a.initial.searchPath)+" WHERE pg_catalog.current_schema() IS NULL")
 		}
 		for _, text := range texts {
 			batch.ExecParams(text, nil, nil, nil, nil)
@@ -51,5 +51,5 @@ func (a *attempt) runScript(ctx context.Context) error {
 	}
 	// Whatever the script has set ends with it.
 	return a.execFor(ctx, "at the end of the script", "SET CONSTRAINTS ALL IMMEDIATE", "SET SESSION AUTHORIZATION DEFAULT", "RESET ALL",
-		"CLOSE ALL", "DISCARD TEMP", catalogSettings, "SET LOCAL jit = off", lockTimeout(a.lockWait), setLocal("application_name", a.site.applicationName))
+		"CLOSE ALL", "DISCARD TEMP", catalogSettings, "SET LOCAL jit = off", lockTimeout(a.lockWait), setLocal("application_name", a.initial.applicationName))
 }

@@ -38,8 +38,8 @@ func (a *attempt) readPositions(ctx context.Context, p *plan) ([]position, error
 			read(o, position{to: o.Identity})
 		}
 	}
-	for _, h := range a.ledger.holdings {
-		if o := h.object; h.heir == nil && o.Kind == catalog.Identity && !a.ledger.staysAside(o.Host) {
+	for _, h := range a.ledger.stored {
+		if o := h.object; h.successor == nil && o.Kind == catalog.Identity && !a.ledger.staysAside(o.Host) {
 			read(o, position{to: o.Identity, orphan: o})
 		}
 	}

@@ -22,8 +22,8 @@ type state struct {
 	object     *catalog.Object
 	carry      string
 	markedAt   logic.Position
-	definition string   // a digest; see [holding]
-	prior      *holding // whose contents it inherits; nil when it is first created
+	definition string       // a digest; see [storedState]
+	prior      *storedState // whose contents it inherits; nil when it is first created
 }
 
 func kindOf(o *catalog.Object) string {
@@ -97,13 +97,13 @@ func (a *attempt) readMarks(marks []mark) error {
 		}
 		s.carry, s.markedAt = statements[0].Text, at
 	}
-	a.markHeirs()
+	a.markChildren()
 	a.markSequences()
 	return nil
 }
 
-// markHeirs makes State of the tables that inherit from State, whose rows are among their parent's.
-func (a *attempt) markHeirs() {
+// markChildren makes State of the tables that inherit from State, whose rows are among their parent's.
+func (a *attempt) markChildren() {
 	dependents := a.dependents()
 	for i := 0; i < len(a.state); i++ { // which grows
 		parent := a.state[i]
@@ -137,17 +137,17 @@ func (a *attempt) markSequences() {
 
 // matchState finds what each piece of State inherits from.
 func (a *attempt) matchState() {
-	a.findHoldings()
+	a.findStored()
 	for _, s := range a.state {
 		o := s.object
 		if o.Kind == catalog.Table {
 			s.definition = a.definitionOf(o)
 		}
-		if h := a.ledger.holding(kindOf(o), o.Name); h != nil {
+		if h := a.ledger.find(kindOf(o), o.Name); h != nil {
 			s.inherit(h)
 		} else if old := a.twin[o]; old != nil { // it was Logic's before, and not State
-			h := &holding{Kind: kindOf(o), Name: o.Name, Schema: old.Schema, object: old}
-			a.ledger.holdings = append(a.ledger.holdings, h)
+			h := &storedState{Kind: kindOf(o), Name: o.Name, Schema: old.Schema, object: old}
+			a.ledger.stored = append(a.ledger.stored, h)
 			s.inherit(h)
 		}
 	}
@@ -156,19 +156,19 @@ func (a *attempt) matchState() {
 	a.matchSequences(func(owner string) string { return owner[:strings.LastIndex(owner, ".")] })
 }
 
-func (s *state) inherit(h *holding) { s.prior, h.heir = h, s }
+func (s *state) inherit(h *storedState) { s.prior, h.successor = h, s }
 
-// findHoldings links the ledger's State to its objects, and forgets what has been dropped.
-func (a *attempt) findHoldings() {
+// findStored links the ledger's State to its objects, and forgets what has been dropped.
+func (a *attempt) findStored() {
 	byName := map[[3]string]*catalog.Object{}
 	for _, o := range a.graph.Objects {
 		if o.Kind == catalog.Table || isSequence(o) {
 			byName[[3]string{kindOf(o), o.Schema, o.Name}] = o
 		}
 	}
-	a.ledger.holdings = slices.DeleteFunc(a.ledger.holdings, func(h *holding) bool {
+	a.ledger.stored = slices.DeleteFunc(a.ledger.stored, func(h *storedState) bool {
 		if h.SetAsideBy == nil {
-			h.Schema = a.site.retired
+			h.Schema = a.initial.retired
 		}
 		h.object = byName[[3]string{h.Kind, h.Schema, h.Name}]
 		return h.object == nil
@@ -176,18 +176,18 @@ func (a *attempt) findHoldings() {
 }
 
 func (a *attempt) matchSequences(groupOf func(owner string) string) {
-	heirs, priors := map[string][]*state{}, map[string][]*holding{}
+	successors, priors := map[string][]*state{}, map[string][]*storedState{}
 	for _, s := range a.state {
 		if owner := ownerOf(s.object); owner != "" && s.prior == nil {
-			heirs[groupOf(owner)] = append(heirs[groupOf(owner)], s)
+			successors[groupOf(owner)] = append(successors[groupOf(owner)], s)
 		}
 	}
-	for _, h := range a.ledger.holdings {
-		if h.OwnedBy != "" && h.heir == nil {
+	for _, h := range a.ledger.stored {
+		if h.OwnedBy != "" && h.successor == nil {
 			priors[groupOf(h.OwnedBy)] = append(priors[groupOf(h.OwnedBy)], h)
 		}
 	}
-	for group, found := range heirs {
+	for group, found := range successors {
 		if len(found) == 1 && len(priors[group]) == 1 {
 			found[0].inherit(priors[group][0])
 		}

@@ -391,10 +391,10 @@ func TestALoadGivesWayToATransaction(t *testing.T) {
 	defer user.Close(t.Context())
 	_, err := user.Exec(t.Context(), "BEGIN; INSERT INTO t VALUES (1)")
 	require.NoError(t, err)
-	s.patience = 100 * time.Millisecond
+	s.lockTimeout = 100 * time.Millisecond
 	require.Equal(t, grid.CodeLockTimeout, s.refuses(script, "locking narugn_logic.t"))
 
-	s.patience = testgrid.Patience
+	s.lockTimeout = testgrid.Patience
 	time.AfterFunc(100*time.Millisecond, func() { _, _ = user.Exec(t.Context(), "COMMIT") }) // the row below shows that it did
 	s.load(state("t", "n bigint"))
 	s.has("TABLE t", "1")

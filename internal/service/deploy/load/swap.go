@@ -38,7 +38,7 @@ func (a *attempt) swap(ctx context.Context, p *plan) (map[string]string, error) 
 		func() error { return a.setPositions(ctx, positions) },
 		func() error { return a.fillTables(ctx, p) },
 		func() error { return a.remake(ctx, late) },
-		func() error { return a.execFor(ctx, "closing the copied tables", a.fences(p)...) },
+		func() error { return a.execFor(ctx, "closing the copied tables", a.refuseLateWrites(p)...) },
 		func() error { return a.refreshViews(ctx) },
 		func() error { return a.exec(ctx, catalogSettings, "DROP SCHEMA "+scratchSchema+" CASCADE") },
 	} {
@@ -56,7 +56,7 @@ func (a *attempt) detachOld(p *plan, positions []position) []string {
 	for _, o := range a.graph.Objects {
 		switch {
 		case o.Kind == catalog.Table && !a.isUsers(o) && !a.isNew[o]:
-			if statements = append(statements, unforce(o)...); !p.keep[o] {
+			if statements = append(statements, unforceRowSecurity(o)...); !p.keep[o] {
 				left = append(left, fmt.Sprint(o.ID.OID))
 			}
 		case o.Kind == catalog.MaterializedView && a.isOld[o]:
@@ -102,9 +102,9 @@ func disown(sequence *catalog.Object) string {
 	return "ALTER SEQUENCE " + sequence.Identity + " OWNED BY NONE"
 }
 
-// unforce lets the owner see all of a table's rows. [attempt.finish] puts back what the script asked for.
-func unforce(table *catalog.Object) []string {
-	if slices.ContainsFunc(table.Trims, func(t catalog.Trim) bool { return strings.HasSuffix(t.Unset, " NO FORCE ROW LEVEL SECURITY") }) {
+// unforceRowSecurity lets the owner see all of a table's rows. [attempt.finish] puts back what the script asked for.
+func unforceRowSecurity(table *catalog.Object) []string {
+	if slices.ContainsFunc(table.Properties, func(t catalog.Property) bool { return strings.HasSuffix(t.Unset, " NO FORCE ROW LEVEL SECURITY") }) {
 		return []string{"ALTER TABLE " + table.Identity + " NO FORCE ROW LEVEL SECURITY"}
 	}
 	return nil
@@ -117,7 +117,7 @@ func (a *attempt) clearNew(p *plan) []string {
 	var dropped []string
 	for _, o := range a.graph.Objects {
 		if a.isNew[o] && o.Kind == catalog.Table {
-			statements = append(statements, unforce(o)...)
+			statements = append(statements, unforceRowSecurity(o)...)
 		}
 		if a.isNew[o] && o.Kind == catalog.Sequence && o.Host != nil && (p.redo[o] || p.redo[o.Host]) {
 			statements = append(statements, disown(o))
@@ -139,7 +139,7 @@ func (a *attempt) moveOld(p *plan) []string {
 	var moved []*catalog.Object
 	for _, o := range a.graph.Objects {
 		// Partitions that were added after the load come along.
-		if !o.Accessory() && p.keep[o.Root()] && o.Schema == a.site.retired {
+		if !o.Accessory() && p.keep[o.Root()] && o.Schema == a.initial.retired {
 			moved = append(moved, o)
 		}
 	}
@@ -150,7 +150,7 @@ func (a *attempt) moveOld(p *plan) []string {
 func moves(objects []*catalog.Object, schema string) []string {
 	var routines, others []string
 	for _, whole := range objects {
-		for _, o := range append([]*catalog.Object{whole}, whole.Escort...) {
+		for _, o := range append([]*catalog.Object{whole}, whole.Companions...) {
 			if statement := "ALTER " + o.Keyword() + " " + o.Identity + " SET SCHEMA " + schema; o.Routine() || o.Kind == catalog.Operator {
 				routines = append(routines, statement)
 			} else {
@@ -190,8 +190,8 @@ func (a *attempt) remake(ctx context.Context, objects []*catalog.Object) error {
 	return nil
 }
 
-// fences make the tables whose rows were copied refuse writes, which would be lost with them.
-func (a *attempt) fences(p *plan) []string {
+// refuseLateWrites makes the tables whose rows were copied refuse writes, which would be lost with them.
+func (a *attempt) refuseLateWrites(p *plan) []string {
 	var statements []string
 	for _, o := range a.graph.Objects {
 		if o.Kind == catalog.Table && !p.keep[o.Root()] && a.ledger.inherited(o) {
@@ -247,7 +247,7 @@ func (a *attempt) finish(ctx context.Context, p *plan) (map[string]string, error
 		if now.Define != wanted[i].Define {
 			respelt[digest(now.Define)] = digest(wanted[i].Define)
 		}
-		statements = append(statements, retrim(now.Trims, wanted[i].Trims)...)
+		statements = append(statements, syncProperties(now.Properties, wanted[i].Properties)...)
 	}
 	return respelt, a.execFor(ctx, "applying the script's grants and options", statements...)
 }
@@ -262,8 +262,8 @@ func (a *attempt) finishRoots() []catalog.ID {
 	return roots
 }
 
-// retrim resets all and sets all, since revoking on a table also revokes on its columns.
-func retrim(have, want []catalog.Trim) []string {
+// syncProperties resets all and sets all, since revoking on a table also revokes on its columns.
+func syncProperties(have, want []catalog.Property) []string {
 	if slices.Equal(have, want) {
 		return nil
 	}

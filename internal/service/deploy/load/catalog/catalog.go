@@ -83,8 +83,8 @@ type Object struct {
 	HostName string
 	Column   string // of the host, for a default or a sequence
 
-	// Escort holds the parts of a range type that do not change schema with it: its multirange and its constructors.
-	Escort []*Object
+	// Companions holds the parts of a range type that do not change schema with it: its multirange and its constructors.
+	Companions []*Object
 
 	Definition // filled in by Describe
 }
@@ -97,12 +97,12 @@ type Definition struct {
 	// Empty means that it cannot be made again.
 	Define  string
 	Variant string // a constraint's contype or a relation's relkind
-	// Trims give the rest: owner, grants, comments and options.
-	Trims []Trim
+	// Properties give the rest: owner, grants, comments and options.
+	Properties []Property
 }
 
-// Trim is a property of an object that its definition leaves out.
-type Trim struct {
+// Property is something about an object that its definition leaves out.
+type Property struct {
 	// Set is the statement that sets it. Unset resets it, so it is the same for all of the property's values; it is empty for the owner.
 	Set, Unset string
 	// Implicit is true if a new object can have it without a statement: its creator as the owner, or a right of PUBLIC's.

@@ -9,7 +9,7 @@ import (
 )
 
 // Each of these selects, for the OIDs in $1: id, shape (NULL if it is the definition), define, variant,
-// owner, acl, and trims as a JSON array of pairs.
+// owner, acl, and properties as a JSON array of pairs.
 //
 //go:embed describe/*.sql
 var describers embed.FS
@@ -28,14 +28,14 @@ const describeSQL = `SELECT d.id, coalesce(d.shape, d.define), d.define, d.varia
        ARRAY(SELECT ARRAY[privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
                           CASE WHEN is_grantable THEN ' WITH GRANT OPTION' ELSE '' END]
                FROM aclexplode(d.acl) WHERE grantee <> d.owner ORDER BY 1),
-       d.trims,
+       d.properties,
        ARRAY(SELECT ARRAY['COMMENT', quote_literal(description)] FROM pg_description WHERE objoid = d.id AND classoid = $2 AND objsubid = 0
              UNION ALL
              SELECT ARRAY['SECURITY LABEL FOR ' || quote_ident(provider), quote_literal(label)]
                FROM pg_seclabel WHERE objoid = d.id AND classoid = $2 AND objsubid = 0 ORDER BY 1),
        ARRAY(SELECT quote_ident(extname) FROM pg_depend JOIN pg_extension AS e ON e.oid = refobjid
               WHERE classid = $2 AND objid = d.id AND deptype = 'x' ORDER BY 1)
-  FROM (%s) AS d(id, shape, define, variant, owner, acl, trims)`
+  FROM (%s) AS d(id, shape, define, variant, owner, acl, properties)`
 
 // Describe fills in the objects' definitions. Those of kinds that it does not know stay empty.
 func Describe(ctx context.Context, conn *pgx.Conn, objects []*Object) error {
@@ -75,32 +75,32 @@ func readDefinitions(rows pgx.Rows, objects map[uint32]*Object) error {
 			owner          string
 			own            bool
 			grants, labels [][]string
-			trims          [][2]string
+			properties     [][2]string
 			extensions     []string
 		)
-		if err := rows.Scan(&oid, &d.Shape, &d.Define, &d.Variant, &owner, &own, &grants, &trims, &labels, &extensions); err != nil {
+		if err := rows.Scan(&oid, &d.Shape, &d.Define, &d.Variant, &owner, &own, &grants, &properties, &labels, &extensions); err != nil {
 			return err
 		}
 		o := objects[oid]
 		subject := o.Keyword() + " " + o.Identity
 		if owner != "" && o.Kind != Identity { // which follows its table
-			d.Trims = append(d.Trims, Trim{Set: "ALTER " + subject + " OWNER TO " + owner, Implicit: own})
+			d.Properties = append(d.Properties, Property{Set: "ALTER " + subject + " OWNER TO " + owner, Implicit: own})
 		}
 		for _, g := range grants {
 			what := g[0] + " ON " + o.grantKeyword() + " " + o.Identity
-			d.Trims = append(d.Trims, Trim{
+			d.Properties = append(d.Properties, Property{
 				Set: "GRANT " + what + " TO " + g[1] + g[2], Unset: "REVOKE " + what + " FROM " + g[1] + " CASCADE",
 				Implicit: g[1] == "PUBLIC" && (o.Routine() || o.Kind == Type),
 			})
 		}
-		for _, t := range trims {
-			d.Trims = append(d.Trims, Trim{Set: t[0], Unset: t[1]})
+		for _, t := range properties {
+			d.Properties = append(d.Properties, Property{Set: t[0], Unset: t[1]})
 		}
 		for _, l := range labels {
-			d.Trims = append(d.Trims, Trim{Set: l[0] + " ON " + subject + " IS " + l[1], Unset: l[0] + " ON " + subject + " IS NULL"})
+			d.Properties = append(d.Properties, Property{Set: l[0] + " ON " + subject + " IS " + l[1], Unset: l[0] + " ON " + subject + " IS NULL"})
 		}
 		for _, name := range extensions {
-			d.Trims = append(d.Trims, Trim{Set: "ALTER " + subject + " DEPENDS ON EXTENSION " + name, Unset: "ALTER " + subject + " NO DEPENDS ON EXTENSION " + name})
+			d.Properties = append(d.Properties, Property{Set: "ALTER " + subject + " DEPENDS ON EXTENSION " + name, Unset: "ALTER " + subject + " NO DEPENDS ON EXTENSION " + name})
 		}
 		o.Definition = d
 	}

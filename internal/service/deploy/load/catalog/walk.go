@@ -98,7 +98,7 @@ func assemble(parts map[ID]*Object, dependencies []dependency) *Graph {
 		if graph.Whole[id] = whole(part); owners[part] == nil {
 			graph.ByID[id], objects[part] = part, true
 		} else if owner := whole(part); owner.Kind == Type && (part.Routine() || part.Kind == Type && !strings.HasSuffix(part.Identity, "[]")) {
-			owner.Escort = append(owner.Escort, part)
+			owner.Companions = append(owner.Companions, part)
 		}
 	}
 	graph.Objects = objects.Sorted()

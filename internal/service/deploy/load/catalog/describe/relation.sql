@@ -59,7 +59,7 @@ SELECT c.oid,
                 SELECT alter_column || 'SET STORAGE ' || (modes ->> attstorage::text), alter_column || 'SET STORAGE ' || (modes ->> typstorage::text)
                   FROM pg_type, jsonb_object('{p,PLAIN,e,EXTERNAL,m,MAIN,x,EXTENDED}') AS modes WHERE oid = atttypid AND typstorage <> attstorage
             ) AS x WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
-        ) AS trims(set, unset))
+        ) AS properties(set, unset))
   FROM pg_class AS c,
        -- From PostgreSQL 18 a NOT NULL has a name, which is no part of the table's shape. One that is NOT VALID is an object of its own.
        LATERAL (SELECT coalesce(string_agg(concat(typed, not_null, generated), ', ' ORDER BY attnum), ''),

@@ -95,7 +95,7 @@ func TestAnOwnerSetByHandStays(t *testing.T) {
 func TestDefaultPrivilegesReachTheScriptsObjects(t *testing.T) {
 	const readable = "SELECT has_table_privilege('reader', 'early', 'SELECT'), has_table_privilege('reader', 'early', 'INSERT')"
 	const script = "CREATE TABLE early (); ALTER DEFAULT PRIVILEGES IN SCHEMA narugn_logic GRANT INSERT ON TABLES TO reader"
-	for _, ledger := range []string{"", "UPDATE narugn.logic_inventory SET trims = NULL"} {
+	for _, ledger := range []string{"", "UPDATE narugn.logic_inventory SET properties = NULL"} {
 		s := newSite(t)
 		s.load(script)
 		s.exec("ALTER DEFAULT PRIVILEGES IN SCHEMA narugn_logic GRANT SELECT ON TABLES TO reader;" + ledger)

@@ -16,79 +16,79 @@ import (
 	"github.com/narugn/narugn/logic"
 )
 
-// survey asks a cell for its version.
-type survey struct {
+// versionRequest asks a cell for its version.
+type versionRequest struct {
 	// Pause also has it hold back its own calls until the transaction ends, so that the load fails none.
-	Pause    bool
-	Patience time.Duration
+	Pause       bool
+	LockTimeout time.Duration
 }
 
-func (s *Service) serveSurvey(ctx context.Context, task *grid.Task, request survey) (grid.LogicVersion, error) {
+func (s *Service) serveVersion(ctx context.Context, task *grid.Task, request versionRequest) (grid.LogicVersion, error) {
 	head, err := s.head(ctx)
 	if err == nil && request.Pause {
-		err = closeUntilEnd(ctx, task, request.Patience, s.PauseCalls)
+		err = lockUntilEnd(ctx, task, request.LockTimeout, s.PauseCalls)
 	}
 	return head, err
 }
 
-// closeUntilEnd closes a gate to calls for the rest of the task's transaction.
-func closeUntilEnd(ctx context.Context, task *grid.Task, patience time.Duration, closeGate func(context.Context) (func(), error)) error {
-	limited, cancel := context.WithTimeout(ctx, patience)
+// lockUntilEnd keeps calls out for the rest of the task's transaction.
+func lockUntilEnd(ctx context.Context, task *grid.Task, timeout time.Duration, lock func(context.Context) (func(), error)) error {
+	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	reopen, err := closeGate(limited)
+	unlock, err := lock(limited)
 	switch {
 	case ctx.Err() != nil && err != nil:
 		return grid.Ended(grid.Skipped, err)
 	case err != nil:
-		return grid.Faultf(grid.CodeLockTimeout, "a call that uses the Logic was still running after %v", patience).
+		return grid.Faultf(grid.CodeLockTimeout, "a call that uses the Logic was still running after %v", timeout).
 			WithHint("A load waits for the calls under way. End the call, or raise lock_timeout.")
 	}
-	return task.AtEnd(reopen)
+	return task.AtEnd(unlock)
 }
 
-// order tells a cell to load a script.
-type order struct {
-	Script  string
-	Base    grid.LogicVersion // what the cell must have
-	Version logic.Version
-	Trial   bool // roll it back at once, and answer with the error if it fails
-	Brief   bool // leave the changes to objects out of the answer
+// loadRequest tells a cell to load a script.
+type loadRequest struct {
+	Script      string
+	Base        grid.LogicVersion // what the cell must have
+	Version     logic.Version
+	DryRun      bool // roll it back at once, and answer with the error if it fails
+	OmitChanges bool // leave the changes to objects out of the answer
 }
 
-// outcome is a cell's answer to an order.
-type outcome struct {
+// loadResult is a cell's answer to a loadRequest.
+type loadResult struct {
 	load.Report
 	Jobs    []string    // that the load would fail
-	Refusal *grid.Fault // of a trial
+	Refusal *grid.Fault // of a dry run
 }
 
-func (s *Service) serveLoad(ctx context.Context, task *grid.Task, o order) (result outcome, err error) {
-	if head := s.DB.Logic.Version(); head != o.Base {
-		fault := grid.Faultf(grid.CodeNotReady, "it has Logic version %d, and the load builds on version %d", head.Number, o.Base.Number)
-		return result, grid.Ended(grid.Behind, fault.WithHint("%s", cmp.Or(s.behind(), "Cells catch up by themselves: try again in a moment.")))
+func (s *Service) serveLoad(ctx context.Context, task *grid.Task, request loadRequest) (result loadResult, err error) {
+	if head := s.DB.Logic.Version(); head != request.Base {
+		fault := grid.Faultf(grid.CodeNotReady, "it has Logic version %d, and the load builds on version %d", head.Number, request.Base.Number)
+		return result, grid.Ended(grid.Behind, fault.WithHint("%s", cmp.Or(s.lagReason(), "Cells catch up by themselves: try again in a moment.")))
 	}
-	err = s.change(ctx, task, o.Version, o.Trial, func(conn database.Conn) (err error) {
+	err = s.change(ctx, task, request.Version, request.DryRun, func(conn database.Conn) (err error) {
 		if result.Jobs, err = runningJobs(ctx, conn.Driver()); err != nil {
 			return err
 		}
-		if err := record(ctx, conn.Driver(), o.Version, o.Script); err != nil {
+		if err := record(ctx, conn.Driver(), request.Version, request.Script); err != nil {
 			return err
 		}
-		result.Report, err = run(ctx, conn, o.Version, o.Script)
+		result.Report, err = loadScript(ctx, conn, request.Version, request.Script)
 		return err
 	})
 	switch {
-	case err != nil && o.Trial && grid.OutcomeOf(err) == grid.Failed:
-		result = outcome{Refusal: grid.AsFault(err)}
+	case err != nil && request.DryRun && grid.OutcomeOf(err) == grid.Failed:
+		result = loadResult{Refusal: grid.AsFault(err)}
 	case err != nil:
 		return result, err
-	case o.Brief:
+	case request.OmitChanges:
 		result.Changes = nil
 	}
 	return result, nil
 }
 
-func (s *Service) behind() string {
+func (s *Service) lagReason() string {
 	if self := s.Node.Map().Self; self != nil {
 		return self.Behind
 	}
@@ -101,7 +101,7 @@ func runningJobs(ctx context.Context, conn *pgx.Conn) ([]string, error) {
 	return pgx.CollectRows(rows, pgx.RowTo[string])
 }
 
-func run(ctx context.Context, conn database.Conn, v logic.Version, text string) (load.Report, error) {
+func loadScript(ctx context.Context, conn database.Conn, v logic.Version, text string) (load.Report, error) {
 	script, err := parse(text)
 	if err != nil {
 		return load.Report{}, err
@@ -110,7 +110,7 @@ func run(ctx context.Context, conn database.Conn, v logic.Version, text string) 
 	if err != nil {
 		return load.Report{}, err
 	}
-	report, err := load.Run(ctx, conn.Driver(), script, load.Options{Version: v.Number, Patience: patienceOf(v.Settings), Settings: settings})
+	report, err := load.Run(ctx, conn.Driver(), script, load.Options{Version: v.Number, LockTimeout: lockTimeoutOf(v.Settings), Settings: settings})
 	if err != nil {
 		return load.Report{}, err
 	}
@@ -129,8 +129,8 @@ func parse(text string) (*logic.Script, error) {
 	return script, err
 }
 
-// patienceOf returns how long a load waits for calls and locks.
-func patienceOf(settings caller.Settings) time.Duration {
+// lockTimeoutOf returns how long a load waits for calls and locks.
+func lockTimeoutOf(settings caller.Settings) time.Duration {
 	const forEver = 100 * 365 * 24 * time.Hour
 	if timeout, chosen := settings.LockTimeout(); chosen {
 		return cmp.Or(timeout, forEver)
@@ -139,18 +139,18 @@ func patienceOf(settings caller.Settings) time.Duration {
 }
 
 // change runs work, which brings the database to a version, in a transaction that the grid's decision ends.
-// A trial is rolled back at once.
-func (s *Service) change(ctx context.Context, task *grid.Task, v logic.Version, trial bool, work func(database.Conn) error) error {
-	if !trial {
-		if err := closeUntilEnd(ctx, task, patienceOf(v.Settings), s.DB.Logic.Lock); err != nil {
+// A dry run is rolled back at once.
+func (s *Service) change(ctx context.Context, task *grid.Task, v logic.Version, dryRun bool, work func(database.Conn) error) error {
+	if !dryRun {
+		if err := lockUntilEnd(ctx, task, lockTimeoutOf(v.Settings), s.DB.Logic.Lock); err != nil {
 			return err
 		}
 	}
-	reopen, err := s.catalogs.Lock(ctx, nil)
+	unlock, err := s.catalogs.Lock(ctx, nil)
 	if err != nil {
 		return grid.Ended(grid.Skipped, err)
 	}
-	if err := task.AtEnd(reopen); err != nil {
+	if err := task.AtEnd(unlock); err != nil {
 		return err
 	}
 	name := "narugn load from " + task.Origin().String()
@@ -166,14 +166,14 @@ func (s *Service) change(ctx context.Context, task *grid.Task, v logic.Version, 
 	if err == nil {
 		err = work(conn)
 	}
-	if err != nil || trial {
+	if err != nil || dryRun {
 		return abandon(ctx, conn, err)
 	}
 	held, err := conn.Hold(ctx)
 	if err != nil {
 		return err
 	}
-	return task.Hold(&heldLoad{held, s, nameOf(v)})
+	return task.Hold(&heldLoad{held, s, idOf(v)})
 }
 
 // abandon rolls back, and gives the work's error the outcome that it stands for.

@@ -25,48 +25,48 @@ const (
 // errUnchanged rolls back a transaction that has nothing to commit.
 var errUnchanged = errors.New("the Logic is unchanged")
 
-// campaign is one load, as the calling cell directs it.
-type campaign struct {
+// deployment is one load, as the calling cell leads it.
+type deployment struct {
 	*Service
 	caller caller.Caller
 	mode   Mode
-	// choose returns the script and the version that it restores, once the load's turn has come.
-	choose func(ctx context.Context, base grid.LogicVersion) (script *logic.Script, restores uint64, err error)
+	// findScript returns the script and the version that it restores, once the load's turn has come.
+	findScript func(ctx context.Context, base grid.LogicVersion) (script *logic.Script, restores uint64, err error)
 
-	members  []*grid.Member
-	base     grid.LogicVersion
-	version  logic.Version
-	outcomes map[grid.Coord]outcome
-	reports  []grid.Report
+	members []*grid.Member
+	base    grid.LogicVersion
+	version logic.Version
+	results map[grid.Coord]loadResult
+	reports []grid.Report
 }
 
-// direct runs the load. After a nil error, the cells whose report is OK have an outcome.
-func (c *campaign) direct(ctx context.Context, sink rpc.NoticeSink) error {
-	m := c.awaitFollowers(ctx)
+// run leads the load. After a nil error, the cells whose report is OK have a result.
+func (d *deployment) run(ctx context.Context, sink rpc.NoticeSink) error {
+	m := d.awaitFollowers(ctx)
 	if m.Self == nil {
 		return rpc.ErrNotConfigured
 	}
-	c.members = m.Members
-	c.version = logic.Version{Origin: m.Self.At.String(), Settings: scriptSettings(c.caller.Settings), LoadedAt: c.caller.Began}
+	d.members = m.Members
+	d.version = logic.Version{Origin: m.Self.At.String(), Settings: scriptSettings(d.caller.Settings), LoadedAt: d.caller.Began}
 	var err error
-	lockTimeout, _ := c.caller.Settings.LockTimeout()
+	lockTimeout, _ := d.caller.Settings.LockTimeout()
 	// A plan goes on past missing cells, to list them with those that refuse.
-	c.reports, err = c.Node.Atomic(ctx, grid.AtomicSpec{
-		Cells: m.Places(), Partial: c.caller.Partial || c.mode == Plan,
-		Patience: lockTimeout, Steps: c.steps,
+	d.reports, err = d.Node.Atomic(ctx, grid.AtomicSpec{
+		Cells: m.Places(), Partial: d.caller.Partial || d.mode == Plan,
+		Patience: lockTimeout, Steps: d.steps,
 	})
 	if errors.Is(err, errUnchanged) {
-		for i, r := range c.reports {
+		for i, r := range d.reports {
 			if r.Outcome == grid.RolledBack && r.Fault == nil {
-				c.reports[i].Outcome = grid.OK
+				d.reports[i].Outcome = grid.OK
 			}
 		}
 		err = nil
 	}
-	if err == nil && c.mode == Plan && !c.caller.Partial {
+	if err == nil && d.mode == Plan && !d.caller.Partial {
 		return nil
 	}
-	err = rpc.ConcludeAtomic(m, c.reports, err, sink)
+	err = rpc.ConcludeAtomic(m, d.reports, err, sink)
 	if err != nil && grid.AsFault(err).GetCode() == grid.CodePartlyCommitted {
 		return grid.AsFault(err).WithHint("The cells settle on one version by themselves. \"narugn status\" shows which.")
 	}
@@ -80,12 +80,12 @@ func scriptSettings(settings caller.Settings) caller.Settings {
 }
 
 // awaitFollowers gives cells that are catching up a moment to arrive, so that a load need not fail for them.
-func (c *campaign) awaitFollowers(ctx context.Context) *grid.Map {
-	ctx, cancel := context.WithTimeout(ctx, c.Node.DeadAfter())
+func (d *deployment) awaitFollowers(ctx context.Context) *grid.Map {
+	ctx, cancel := context.WithTimeout(ctx, d.Node.DeadAfter())
 	defer cancel()
 	for {
-		changed, m := c.Node.Changed(), c.Node.Map()
-		_, led := source(m)
+		changed, m := d.Node.Changed(), d.Node.Map()
+		_, led := nearestUpToDate(m)
 		if !led || !slices.ContainsFunc(m.Members, func(member *grid.Member) bool {
 			state, _ := m.State(member)
 			return state == grid.StateBehind && member.Behind == ""
@@ -100,47 +100,47 @@ func (c *campaign) awaitFollowers(ctx context.Context) *grid.Map {
 	}
 }
 
-func (c *campaign) steps(ctx context.Context, txn *grid.Txn) error {
-	heads, err := surveyOp.Step(ctx, txn, survey{Pause: c.mode != Plan, Patience: patienceOf(c.caller.Settings)})
+func (d *deployment) steps(ctx context.Context, txn *grid.Txn) error {
+	heads, err := versionOp.Step(ctx, txn, versionRequest{Pause: d.mode != Plan, LockTimeout: lockTimeoutOf(d.caller.Settings)})
 	if err != nil {
 		return err
 	}
-	c.base = newest(heads)
-	current := slices.DeleteFunc(txn.Cells(), func(at grid.Coord) bool { return heads[at] != c.base })
-	if err := c.checkMajority(current); err != nil {
+	d.base = newest(heads)
+	current := slices.DeleteFunc(txn.Cells(), func(at grid.Coord) bool { return heads[at] != d.base })
+	if err := d.checkMajority(current); err != nil {
 		return err
 	}
-	script, restores, err := c.choose(ctx, c.base)
+	script, restores, err := d.findScript(ctx, d.base)
 	if err != nil {
 		return err
 	}
 	// A cell that is out of reach may have committed a load that no other did. This one outranks it.
-	c.version.Number = max(c.base.Number, c.Node.Map().Logic.Number) + 1
-	c.version.Parent, c.version.Hash, c.version.Restores = c.base.Number, script.Hash(), restores
-	for _, member := range c.absent(current) {
-		c.version.Absent = append(c.version.Absent, member.Id)
+	d.version.Number = max(d.base.Number, d.Node.Map().Logic.Number) + 1
+	d.version.Parent, d.version.Hash, d.version.Restores = d.base.Number, script.Hash(), restores
+	for _, member := range d.absent(current) {
+		d.version.Absent = append(d.version.Absent, member.Id)
 	}
-	request := order{Script: script.Text, Base: c.base, Version: c.version, Trial: c.mode == Plan, Brief: c.mode == Load && restores == 0}
-	if c.outcomes, err = loadOp.Step(ctx, txn, request); err != nil {
+	request := loadRequest{Script: script.Text, Base: d.base, Version: d.version, DryRun: d.mode == Plan, OmitChanges: d.mode == Load && restores == 0}
+	if d.results, err = loadOp.Step(ctx, txn, request); err != nil {
 		return err
 	}
-	if err := c.checkMajority(txn.Cells()); err != nil {
+	if err := d.checkMajority(txn.Cells()); err != nil {
 		return err
 	}
-	if c.mode == Plan || c.mode == Deploy && c.unchanged() {
+	if d.mode == Plan || d.mode == Deploy && d.unchanged() {
 		return errUnchanged
 	}
-	return c.caller.Confirm()
+	return d.caller.Confirm()
 }
 
 // unchanged reports whether the cells have the script already, with nothing edited by hand.
-func (c *campaign) unchanged() bool {
-	for _, o := range c.outcomes {
+func (d *deployment) unchanged() bool {
+	for _, o := range d.results {
 		if len(o.Changes) > 0 || o.Refusal != nil {
 			return false
 		}
 	}
-	return c.version.Hash == c.base.Hash && c.version.Number == c.base.Number+1
+	return d.version.Hash == d.base.Hash && d.version.Number == d.base.Number+1
 }
 
 // newest picks the highest version; of two with one number, the one that more cells have.
@@ -158,23 +158,23 @@ func newest(heads map[grid.Coord]grid.LogicVersion) grid.LogicVersion {
 	return best
 }
 
-func (c *campaign) absent(present []grid.Coord) []*grid.Member {
-	return slices.DeleteFunc(slices.Clone(c.members), func(member *grid.Member) bool {
+func (d *deployment) absent(present []grid.Coord) []*grid.Member {
+	return slices.DeleteFunc(slices.Clone(d.members), func(member *grid.Member) bool {
 		_, found := slices.BinarySearchFunc(present, member.At, grid.Coord.Compare)
 		return found
 	})
 }
 
 // checkMajority keeps two parts of a split grid from both loading. A load that is not partial needs all cells anyway.
-func (c *campaign) checkMajority(present []grid.Coord) error {
-	if !c.caller.Partial || 2*len(present) > len(c.members) {
+func (d *deployment) checkMajority(present []grid.Coord) error {
+	if !d.caller.Partial || 2*len(present) > len(d.members) {
 		return nil
 	}
 	var missing []grid.Coord
-	for _, member := range c.absent(present) {
+	for _, member := range d.absent(present) {
 		missing = append(missing, member.At)
 	}
-	return grid.Faultf(grid.CodeUnreachable, "a load needs more than half of the %d cells, and only %d can take it", len(c.members), len(present)).
-		WithDetail("Down or behind: %s.", c.Node.Map().Names(missing)).
+	return grid.Faultf(grid.CodeUnreachable, "a load needs more than half of the %d cells, and only %d can take it", len(d.members), len(present)).
+		WithDetail("Down or behind: %s.", d.Node.Map().Names(missing)).
 		WithHint("Bring cells back, or remove those that are gone for good with remove_cell.")
 }
