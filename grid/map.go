@@ -94,18 +94,25 @@ func newMap(self string, records map[string]*wire.Record, previous *Map) *Map {
 	return m
 }
 
-// newestLogic picks the highest version; of two with one number, the one that more cells have.
-func newestLogic(members []*Member) LogicVersion {
+// NewestLogic picks from the versions that some cells have: the highest number, then the one that more have, then the higher hash.
+func NewestLogic(versions []LogicVersion) LogicVersion {
 	var newest LogicVersion
 	holders := map[LogicVersion]int{}
-	for _, member := range members {
-		v := LogicOf(member.Record)
+	for _, v := range versions {
 		holders[v]++
-		if cmp.Or(cmp.Compare(v.Number, newest.Number), cmp.Compare(holders[v], holders[newest])) > 0 {
+		if cmp.Or(cmp.Compare(v.Number, newest.Number), cmp.Compare(holders[v], holders[newest]), cmp.Compare(v.Hash, newest.Hash)) > 0 {
 			newest = v
 		}
 	}
 	return newest
+}
+
+func newestLogic(members []*Member) LogicVersion {
+	versions := make([]LogicVersion, len(members))
+	for i, member := range members {
+		versions[i] = LogicOf(member.Record)
+	}
+	return NewestLogic(versions)
 }
 
 // At returns the cell at a place, or nil.

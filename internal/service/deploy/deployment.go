@@ -1,9 +1,9 @@
 package deploy
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/narugn/narugn/grid"
@@ -105,7 +105,7 @@ func (d *deployment) steps(ctx context.Context, txn *grid.Txn) error {
 	if err != nil {
 		return err
 	}
-	d.base = newest(heads)
+	d.base = grid.NewestLogic(slices.Collect(maps.Values(heads)))
 	current := slices.DeleteFunc(txn.Cells(), func(at grid.Coord) bool { return heads[at] != d.base })
 	if err := d.checkMajority(current); err != nil {
 		return err
@@ -141,21 +141,6 @@ func (d *deployment) unchanged() bool {
 		}
 	}
 	return d.version.Hash == d.base.Hash && d.version.Number == d.base.Number+1
-}
-
-// newest picks the highest version; of two with one number, the one that more cells have.
-func newest(heads map[grid.Coord]grid.LogicVersion) grid.LogicVersion {
-	holders := map[grid.LogicVersion]int{}
-	for _, head := range heads {
-		holders[head]++
-	}
-	var best grid.LogicVersion
-	for v := range holders {
-		if cmp.Or(cmp.Compare(v.Number, best.Number), cmp.Compare(holders[v], holders[best]), cmp.Compare(v.Hash, best.Hash)) > 0 {
-			best = v
-		}
-	}
-	return best
 }
 
 func (d *deployment) absent(present []grid.Coord) []*grid.Member {
