@@ -6,32 +6,33 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/service/deploy/load"
 )
 
-// slowestSweep bounds the pause after a sweep that failed, as it does while a user's transaction reads an old table.
-const slowestSweep = time.Minute
+// sweepRetries spaces out sweeps that fail, as they do while a user's transaction reads an old table.
+var sweepRetries = backoff.Policy{First: 100 * time.Millisecond, Longest: time.Minute}
+
+// warnAfterSweeps is how many fail, in about a minute, before the log hears of it.
+const warnAfterSweeps = 10
 
 // Sweep drops what loads leave behind, until ctx ends.
 func (s *Service) Sweep(ctx context.Context) {
-	var due <-chan time.Time
-	for pause := followRetries.First; ; {
+	var retry <-chan time.Time
+	for failures := 0; ; {
 		select {
 		case <-s.sweepDue:
-			pause = followRetries.First
-		case <-due:
+			retry, failures = nil, 0
+		case <-retry:
 		case <-ctx.Done():
 			return
 		}
-		err := load.Sweep(ctx, s.betweenLoads)
-		if err == nil {
-			due, pause = nil, followRetries.First
-			continue
+		if err := load.Sweep(ctx, s.betweenLoads); err != nil && ctx.Err() == nil {
+			if failures++; failures == warnAfterSweeps {
+				s.Logger.Warn("cannot drop the old Logic yet", "error", err)
+			}
+			retry = time.After(sweepRetries.After(failures))
 		}
-		if pause < slowestSweep && 2*pause >= slowestSweep && ctx.Err() == nil {
-			s.Logger.Warn("cannot drop the old Logic yet", "error", err)
-		}
-		due, pause = time.After(pause), min(2*pause, slowestSweep)
 	}
 }
 

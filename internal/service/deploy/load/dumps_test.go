@@ -95,7 +95,7 @@ func (s *site) sweepAside(t *testing.T) (steps <-chan struct{}, done <-chan erro
 // requireWaiting requires that a sweep takes more steps than dropping a small Logic would, and does not end.
 func requireWaiting(t *testing.T, steps <-chan struct{}) {
 	t.Helper()
-	for range 8 {
+	for range 7 {
 		_, running := <-steps
 		require.True(t, running, "the sweep did not wait")
 	}

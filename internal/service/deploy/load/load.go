@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/service/deploy/load/catalog"
@@ -88,10 +90,8 @@ func Run(ctx context.Context, conn *pgx.Conn, script *logic.Script, options Opti
 		if _, err := conn.Exec(ctx, undoAttempt); err != nil {
 			return nil, postgres.Fault(err)
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, pause) {
 			return nil, ctx.Err()
-		case <-time.After(pause):
 		}
 	}
 }
@@ -224,7 +224,7 @@ func (a *attempt) scriptSettings() string {
 }
 
 func lockTimeout(wait time.Duration) string {
-	return fmt.Sprintf("SET LOCAL lock_timeout = %d", max(1, wait.Milliseconds()))
+	return fmt.Sprintf("SET LOCAL lock_timeout = %d", min(max(1, wait.Milliseconds()), math.MaxInt32))
 }
 
 func setLocal(name, value string) string {

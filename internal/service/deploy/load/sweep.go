@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 // sweepBatch is how many objects one transaction drops. Each holds a lock until the commit,
@@ -17,8 +19,8 @@ const sweepBatch = 50
 // they cannot be told from an application's long queries.
 const statementGrace = 10 * time.Second
 
-// pollInterval is how often the sweep looks at other sessions, whose ending PostgreSQL does not announce.
-const pollInterval = 50 * time.Millisecond
+// polls spaces out the sweep's looks at other sessions, whose ending PostgreSQL does not announce.
+var polls = backoff.Policy{First: 10 * time.Millisecond, Longest: 500 * time.Millisecond}
 
 // Use lends a connection for one short piece of work.
 type Use func(context.Context, func(*pgx.Conn) error) error
@@ -65,16 +67,12 @@ func holds(ctx context.Context, use Use, condition string, args ...any) (met boo
 
 // await returns once check has reported true or failed.
 func await(ctx context.Context, check func() (bool, error)) error {
-	for {
+	for range polls.Tries(ctx) {
 		if met, err := check(); met || err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pollInterval):
-		}
 	}
+	return ctx.Err()
 }
 
 // dropGarbage reports false if it stopped for a dump.
