@@ -22,6 +22,8 @@ import (
 const (
 	versionOp rpc.Method[versionRequest, grid.LogicVersion] = "logic.version"
 	loadOp    rpc.Method[loadRequest, loadResult]           = "logic.load"
+	// dumpOp answers whether pg_dump is reading the cell's database.
+	dumpOp rpc.Method[rpc.None, bool] = "logic.dump"
 	// followOp answers whether the cell holds a step towards the grid's Logic for the commit.
 	followOp  rpc.Method[rpc.None, bool]            = "logic.follow"
 	historyOp rpc.Method[rpc.None, logic.History]   = "logic.history"
@@ -51,6 +53,7 @@ func New(config Config) *Service {
 	s := &Service{Config: config, sweepDue: make(signal, 1), followDue: make(signal, 1)}
 	versionOp.Serve(s.Node, s.serveVersion)
 	loadOp.Serve(s.Node, s.serveLoad)
+	dumpOp.Serve(s.Node, s.serveDump)
 	followOp.Serve(s.Node, s.serveFollow)
 	historyOp.Serve(s.Node, func(ctx context.Context, _ *grid.Task, _ rpc.None) (logic.History, error) { return s.history(ctx) })
 	scriptOp.Serve(s.Node, func(ctx context.Context, _ *grid.Task, v grid.LogicVersion) (string, error) { return s.script(ctx, v) })

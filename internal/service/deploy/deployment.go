@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/caller"
@@ -24,6 +25,10 @@ const (
 
 // errUnchanged rolls back a transaction that has nothing to commit.
 var errUnchanged = errors.New("the Logic is unchanged")
+
+// errDumpBegan rolls back a load that can run again, and will then wait for the dump.
+var errDumpBegan = grid.Faultf(grid.CodeLockTimeout, "pg_dump began on a cell while the load waited for the others, and the load would spoil its dump").
+	WithHint("Try again when the dump has ended. A load waits for as long as lock_timeout.")
 
 // deployment is one load, as the calling cell leads it.
 type deployment struct {
@@ -51,10 +56,12 @@ func (d *deployment) run(ctx context.Context, sink rpc.NoticeSink) error {
 	var err error
 	lockTimeout, _ := d.caller.Settings.LockTimeout()
 	// A plan goes on past missing cells, to list them with those that refuse.
-	d.reports, err = d.Node.Atomic(ctx, grid.AtomicSpec{
-		Cells: m.Places(), Partial: d.caller.Partial || d.mode == Plan,
-		Patience: lockTimeout, Steps: d.steps,
-	})
+	spec := grid.AtomicSpec{Cells: m.Places(), Partial: d.caller.Partial || d.mode == Plan, Patience: lockTimeout, Steps: d.steps}
+	for deadline := time.Now().Add(lockTimeoutOf(d.caller.Settings)); ; {
+		if d.reports, err = d.Node.Atomic(ctx, spec); !errors.Is(err, errDumpBegan) || time.Now().After(deadline) {
+			break
+		}
+	}
 	if errors.Is(err, errUnchanged) {
 		for i, r := range d.reports {
 			if r.Outcome == grid.RolledBack && r.Fault == nil {
@@ -116,12 +123,15 @@ func (d *deployment) steps(ctx context.Context, txn *grid.Txn) error {
 	}
 	// A cell that is out of reach may have committed a load that no other did. This one outranks it.
 	d.version.Number = max(d.base.Number, d.Node.Map().Logic.Number) + 1
-	d.version.Parent, d.version.Hash, d.version.Restores = d.base.Number, script.Hash(), restores
+	d.version.Parent, d.version.Hash, d.version.Restores, d.version.Absent = d.base.Number, script.Hash(), restores, nil
 	for _, member := range d.absent(current) {
 		d.version.Absent = append(d.version.Absent, member.Id)
 	}
 	request := loadRequest{Script: script.Text, Base: d.base, Version: d.version, DryRun: d.mode == Plan, OmitChanges: d.mode == Load && restores == 0}
 	if d.results, err = loadOp.Step(ctx, txn, request); err != nil {
+		return err
+	}
+	if err := d.checkDumps(ctx, txn); err != nil {
 		return err
 	}
 	if err := d.checkMajority(txn.Cells()); err != nil {
@@ -131,6 +141,19 @@ func (d *deployment) steps(ctx context.Context, txn *grid.Txn) error {
 		return errUnchanged
 	}
 	return d.caller.Confirm()
+}
+
+// checkDumps looks for dumps while all cells can still roll back. A cell that met a long one in its commit would be left behind.
+func (d *deployment) checkDumps(ctx context.Context, txn *grid.Txn) error {
+	spoilsDumps := func(at grid.Coord) bool { return d.results[at].SpoilsDumps }
+	if d.mode == Plan || !slices.ContainsFunc(txn.Cells(), spoilsDumps) {
+		return nil
+	}
+	dumping, err := dumpOp.Step(ctx, txn, rpc.None{})
+	if err == nil && slices.ContainsFunc(txn.Cells(), func(at grid.Coord) bool { return dumping[at] && spoilsDumps(at) }) {
+		return errDumpBegan
+	}
+	return err
 }
 
 // unchanged reports whether the cells have the script already, with nothing edited by hand.

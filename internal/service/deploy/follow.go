@@ -116,7 +116,7 @@ func (s *Service) serveFollow(ctx context.Context, task *grid.Task, _ rpc.None) 
 		return false, nil // the map was out of date
 	}
 	v := next.Record.Head()
-	err = s.change(ctx, task, v, false, func(conn database.Conn) error { return s.takeStep(ctx, conn, from, next) })
+	err = s.change(ctx, task, v, false, func(ctx context.Context, conn database.Conn) error { return s.takeStep(ctx, conn, from, next) })
 	if fault, ok := errors.AsType[*grid.Fault](err); ok {
 		fault.Message = fmt.Sprintf("it cannot load Logic version %d: %s", v.Number, fault.GetMessage())
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/caller"
-	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/database"
+	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/internal/service/deploy/load"
 	"github.com/narugn/narugn/logic"
 )
@@ -67,7 +67,7 @@ func (s *Service) serveLoad(ctx context.Context, task *grid.Task, request loadRe
 		fault := grid.Faultf(grid.CodeNotReady, "it has Logic version %d, and the load builds on version %d", head.Number, request.Base.Number)
 		return result, grid.Ended(grid.Behind, fault.WithHint("%s", cmp.Or(s.lagReason(), "Cells catch up by themselves: try again in a moment.")))
 	}
-	err = s.change(ctx, task, request.Version, request.DryRun, func(conn database.Conn) (err error) {
+	err = s.change(ctx, task, request.Version, request.DryRun, func(ctx context.Context, conn database.Conn) (err error) {
 		if result.Jobs, err = runningJobs(ctx, conn.Driver()); err != nil {
 			return err
 		}
@@ -86,6 +86,11 @@ func (s *Service) serveLoad(ctx context.Context, task *grid.Task, request loadRe
 		result.Changes = nil
 	}
 	return result, nil
+}
+
+func (s *Service) serveDump(ctx context.Context, _ *grid.Task, _ rpc.None) (bool, error) {
+	dumping, _ := load.DumpRunning(ctx, s.DB.Use) // the commit looks again, and finds out if the database is lost
+	return dumping, nil
 }
 
 func (s *Service) lagReason() string {
@@ -136,80 +141,4 @@ func lockTimeoutOf(settings caller.Settings) time.Duration {
 		return cmp.Or(timeout, forEver)
 	}
 	return caller.DefaultLockTimeout
-}
-
-// change runs work, which brings the database to a version, in a transaction that the grid's decision ends.
-// A dry run is rolled back at once.
-func (s *Service) change(ctx context.Context, task *grid.Task, v logic.Version, dryRun bool, work func(database.Conn) error) error {
-	if !dryRun {
-		if err := lockUntilEnd(ctx, task, lockTimeoutOf(v.Settings), s.DB.Logic.Lock); err != nil {
-			return err
-		}
-	}
-	unlock, err := s.catalogs.Lock(ctx, nil)
-	if err != nil {
-		return grid.Ended(grid.Skipped, err)
-	}
-	if err := task.AtEnd(unlock); err != nil {
-		return err
-	}
-	name := "narugn load from " + task.Origin().String()
-	conn, _, err := s.DB.Acquire(ctx, caller.Session{Rights: caller.Admin, Settings: v.Settings}, name, "")
-	if err != nil {
-		return err
-	}
-	conn.Expect(ctx, v.Settings)
-	err = conn.Apply(ctx, caller.Settings{"application_name", name})
-	if err == nil {
-		_, err = conn.Driver().Exec(ctx, load.Begin+"; LOCK narugn.logic_version IN EXCLUSIVE MODE")
-	}
-	if err == nil {
-		err = work(conn)
-	}
-	if err != nil || dryRun {
-		return abandon(ctx, conn, err)
-	}
-	held, err := conn.Hold(ctx)
-	if err != nil {
-		return err
-	}
-	return task.Hold(&heldLoad{held, s, idOf(v)})
-}
-
-// abandon rolls back, and gives the work's error the outcome that it stands for.
-// The connection is not used again, since a script that stopped halfway may have left anything on it.
-func abandon(ctx context.Context, conn database.Conn, err error) error {
-	_, lost := conn.Driver().Exec(ctx, "ROLLBACK")
-	conn.Retire()
-	conn.Release()
-	switch {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
-		return grid.Ended(grid.RolledBack, ctx.Err())
-	case lost != nil:
-		return grid.Ended(grid.Unreachable, grid.Faultf(grid.CodeUnreachable, "the connection to its database broke, and its load was undone: %v", err))
-	}
-	return postgres.Fault(err)
-}
-
-// heldLoad is a load that waits for the decision. Calls wait too, so they see the new version with its number.
-type heldLoad struct {
-	*postgres.Held
-	service *Service
-	version grid.LogicVersion
-}
-
-func (h *heldLoad) Commit(ctx context.Context) error {
-	err, s := h.Held.Commit(ctx), h.service
-	switch grid.OutcomeOf(err) {
-	case grid.OK:
-		s.setHead(h.version)
-		s.sweepDue.raise()
-	case grid.Unknown:
-		s.DB.Logic.SetVersion(inDoubt)
-		s.followDue.raise()
-	default:
-	}
-	return err
 }
