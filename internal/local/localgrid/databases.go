@@ -10,6 +10,7 @@ import (
 
 	"github.com/narugn/narugn/cell"
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/postgres/dsn"
 	"github.com/narugn/narugn/internal/postgres/install"
 )
 
@@ -161,7 +162,7 @@ func createFirst(ctx context.Context, conn *pgx.Conn, s server, db database) err
 			return err
 		}
 	}
-	config, err := parseConfig(s.database(db.name))
+	config, err := dsn.Parse(s.database(db.name))
 	if err != nil {
 		return err
 	}

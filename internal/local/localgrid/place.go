@@ -44,7 +44,7 @@ func (s *state) visit(ctx context.Context, work func(context.Context, grid.Coord
 // that the processes link up as soon as they start. If they are cells already
 // and the server has another port now, it tells them that.
 func (f *folder) place(ctx context.Context) error {
-	config, err := parseConfig(f.Server)
+	config, err := dsn.Parse(f.Server)
 	if err != nil {
 		return err
 	}

@@ -8,14 +8,12 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/internal/postgres/dsn"
+	"github.com/narugn/narugn/internal/postgres/install"
 )
-
-const connectTimeout = 10 * time.Second
 
 // server is the URL of a PostgreSQL server, with a user and any password.
 type server struct{ url url.URL }
@@ -100,22 +98,12 @@ func (s server) place() string {
 	return s.url.Host
 }
 
-func parseConfig(databaseURL string) (*pgx.ConnConfig, error) {
+func connect(ctx context.Context, databaseURL string) (*pgx.Conn, error) {
 	config, err := dsn.Parse(databaseURL)
 	if err != nil {
 		return nil, err
 	}
-	config.ConnectTimeout = connectTimeout
-	config.DefaultQueryExecMode = pgx.QueryExecModeExec
-	return config, nil
-}
-
-func connect(ctx context.Context, databaseURL string) (*pgx.Conn, error) {
-	config, err := parseConfig(databaseURL)
-	if err != nil {
-		return nil, err
-	}
-	conn, err := pgx.ConnectConfig(ctx, config)
+	conn, err := install.Session(ctx, config)
 	if err != nil {
 		return nil, fmt.Errorf("reach PostgreSQL: %w", err)
 	}

@@ -45,6 +45,10 @@ func TestADatabasesOwnSettingsDoNotMatter(t *testing.T) {
 	admin.Exec(t, `ALTER DATABASE "t_ödd" RESET statement_timeout; ALTER DATABASE "t_ödd" RESET idle_session_timeout;
 		ALTER DATABASE "t_ödd" RESET idle_in_transaction_session_timeout`)
 	plain.WaitRows(t, whoAnswers, "t_a", "t_later", "t_ödd")
+	admin.Exec(t, `CREATE ROLE analyst LOGIN PASSWORD 'analyst' IN ROLE narugn_user`)
+	require.Equal(t, []string{"t_a", "t_later", "t_ödd"}, plain.As(t, "analyst", "analyst").Rows(t, whoAnswers))
+	require.Contains(t, odd.Narugn(t, "status").OK(t), "3 up")
+	require.Contains(t, odd.Narugn(t, "query", "SELECT current_database()").OK(t), "t_later")
 	require.Equal(t, "25006", testgrid.PgError(t, plain.Try(t, `SELECT narugn.exec('DELETE FROM public.orders')`)).Code)
 	f.process.Stop(t)
 	require.NotContains(t, f.process.Log(t), "WARN")

@@ -65,19 +65,18 @@ func (q quirks) serve(client net.Conn, address string) {
 func relay(from, to net.Conn, change func(kind byte, body []byte)) {
 	defer to.Close()
 	for {
-		const headerBytes = 5
-		message := make([]byte, headerBytes)
-		if _, err := io.ReadFull(from, message); err != nil {
+		var header [5]byte // the kind, and a length that counts itself
+		if _, err := io.ReadFull(from, header[:]); err != nil {
 			return
 		}
-		message = append(message, make([]byte, binary.BigEndian.Uint32(message[1:])-4)...)
-		if _, err := io.ReadFull(from, message[headerBytes:]); err != nil {
+		body := make([]byte, binary.BigEndian.Uint32(header[1:])-4)
+		if _, err := io.ReadFull(from, body); err != nil {
 			return
 		}
 		if change != nil {
-			change(message[0], message[headerBytes:])
+			change(header[0], body)
 		}
-		if _, err := to.Write(message); err != nil {
+		if _, err := to.Write(append(header[:], body...)); err != nil {
 			return
 		}
 	}
