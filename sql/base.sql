@@ -140,16 +140,19 @@ DECLARE
     code text := notice ->> 'code';
     message text := notice ->> 'message';
     detail text := notice ->> 'detail';
+    hint text := notice ->> 'hint';
 BEGIN
-    IF level = 'WARNING' AND detail IS NOT NULL THEN
-        RAISE WARNING USING ERRCODE = code, MESSAGE = message, DETAIL = detail;
-    ELSIF level = 'WARNING' THEN
-        RAISE WARNING USING ERRCODE = code, MESSAGE = message;
-    ELSIF detail IS NOT NULL THEN
-        RAISE NOTICE USING ERRCODE = code, MESSAGE = message, DETAIL = detail;
-    ELSE
-        RAISE NOTICE USING ERRCODE = code, MESSAGE = message;
-    END IF;
+    -- RAISE takes no NULL, and a client shows even an empty field.
+    CASE concat_ws(' ', CASE level WHEN 'WARNING' THEN level END, CASE WHEN detail <> '' THEN 'detail' END, CASE WHEN hint <> '' THEN 'hint' END)
+        WHEN 'WARNING detail hint' THEN RAISE WARNING USING ERRCODE = code, MESSAGE = message, DETAIL = detail, HINT = hint;
+        WHEN 'WARNING detail' THEN RAISE WARNING USING ERRCODE = code, MESSAGE = message, DETAIL = detail;
+        WHEN 'WARNING hint' THEN RAISE WARNING USING ERRCODE = code, MESSAGE = message, HINT = hint;
+        WHEN 'WARNING' THEN RAISE WARNING USING ERRCODE = code, MESSAGE = message;
+        WHEN 'detail hint' THEN RAISE NOTICE USING ERRCODE = code, MESSAGE = message, DETAIL = detail, HINT = hint;
+        WHEN 'detail' THEN RAISE NOTICE USING ERRCODE = code, MESSAGE = message, DETAIL = detail;
+        WHEN 'hint' THEN RAISE NOTICE USING ERRCODE = code, MESSAGE = message, HINT = hint;
+        ELSE RAISE NOTICE USING ERRCODE = code, MESSAGE = message;
+    END CASE;
 END
 $body$;
 

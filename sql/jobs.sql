@@ -114,7 +114,7 @@ CREATE OR REPLACE VIEW narugn._job_functions AS
 SELECT substr(proname, length('task_') + 1) AS name, provolatile <> 'v' AS pure, proretset AS returns_set
   FROM pg_proc
  WHERE pronamespace = to_regnamespace('narugn_logic') AND proname LIKE 'task\_%' AND prokind = 'f'
-   AND oidvectortypes(proargtypes) = 'bigint, bigint, text[]';
+   AND ARRAY(SELECT unnest(proargtypes)) = ARRAY['int8', 'int8', 'text[]']::regtype[]::oid[];
 
 CREATE OR REPLACE FUNCTION narugn.job_submit(task text, lo bigint, hi bigint, segment_size bigint DEFAULT NULL,
     payload text[] DEFAULT '{}', target text DEFAULT NULL, min_cells int DEFAULT 1, max_cells int DEFAULT NULL,

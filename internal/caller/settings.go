@@ -79,6 +79,16 @@ func (s Settings) Get(wanted string) string {
 	return ""
 }
 
+// Has reports whether there is a value for a setting, even an empty one.
+func (s Settings) Has(wanted string) bool {
+	for name := range s.All() {
+		if name == wanted {
+			return true
+		}
+	}
+	return false
+}
+
 // With returns the settings with one more, or with another value for one.
 func (s Settings) With(name, value string) Settings { return append(s.Without(name), name, value) }
 

@@ -63,6 +63,7 @@ type Conn struct {
 
 	searchPath string            // set if the login's own lacks Narugn's schemas
 	custom     []string          // the settings such as app.user_id that it has been given
+	dialect    *dialect          // of its first work
 	lacks      map[string]string // by name, a value that this database has refused
 	retired    bool              // it is not to be used again
 	dirty      bool              // the session is yet to be reset

@@ -1,11 +1,13 @@
 package postgres
 
 import (
+	"bytes"
 	"context"
 	"slices"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/caller"
@@ -48,6 +50,21 @@ func Text(sql string, params ...string) Statement {
 		s.Params[i] = append([]byte{}, param...)
 	}
 	return s
+}
+
+// KeepNulls has a parameter, a text[] as PostgreSQL prints it, keep its NULLs whatever the caller's array_nulls.
+func (s *Statement) KeepNulls(param int) error {
+	if !bytes.Contains(s.Params[param], []byte("NULL")) {
+		return nil
+	}
+	types, array := pgtype.NewMap(), pgtype.Array[*string]{}
+	err := types.Scan(pgtype.TextArrayOID, pgtype.TextFormatCode, s.Params[param], &array)
+	if err == nil {
+		s.ParamFormats = make([]int16, len(s.Params))
+		s.ParamFormats[param] = pgtype.BinaryFormatCode
+		s.Params[param], err = types.Encode(pgtype.TextArrayOID, pgtype.BinaryFormatCode, array, nil)
+	}
+	return err
 }
 
 // Work is what one call runs on a cell.

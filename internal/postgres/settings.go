@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"fmt"
@@ -15,8 +16,28 @@ import (
 
 // Suits reports whether work with these settings would find the session as a new one.
 // No reset makes a setting such as app.user_id unknown again: it would read as empty, and not as NULL.
+// Nor does one have PL/pgSQL read a function again.
 func (c *Conn) Suits(settings caller.Settings) bool {
-	return !slices.ContainsFunc(c.custom, func(name string) bool { return !slices.Contains(settings, name) })
+	return (c.dialect == nil || *c.dialect == dialectOf(settings)) && !slices.ContainsFunc(c.custom, func(name string) bool { return !settings.Has(name) })
+}
+
+// dialect is the settings under which PL/pgSQL reads a function's strings and the types of its variables, once in a session.
+type dialect struct{ strings, quotes, searchPath string }
+
+func dialectOf(settings caller.Settings) dialect {
+	return dialect{
+		cmp.Or(settings.Get("standard_conforming_strings"), "on"), cmp.Or(settings.Get("backslash_quote"), "safe_encoding"), settings.Get("search_path"),
+	}
+}
+
+// note remembers what settings leave in the session for good.
+func (c *Conn) note(settings caller.Settings) {
+	if c.dialect == nil {
+		c.dialect = new(dialectOf(settings))
+	}
+	for name := range settings.All() {
+		c.NoteCustom(name)
+	}
 }
 
 // begin starts a pipeline that leaves the session with the work's settings and nothing else.
@@ -44,8 +65,8 @@ func (c *Conn) begin(ctx context.Context, work Work, repeated bool) (*pipeline, 
 			continue
 		}
 		set(name, value)
-		c.NoteCustom(name)
 	}
+	c.note(settings)
 	c.dirty = true
 	switch p := c.newPipeline(); {
 	case repeated:
@@ -81,12 +102,16 @@ func (c *Conn) learnLacks(ctx context.Context, settings caller.Settings) (learnt
 		if mayLack[name] == "" || c.lacks[name] == value || c.defaults[name] == value || !c.Reset() {
 			continue
 		}
-		_, err := c.pgx.Exec(ctx, "SELECT pg_catalog.set_config($1, $2, true)", name, value)
-		if err != nil && grid.AsFault(Fault(err)).GetCode() == pgerrcode.InvalidParameterValue {
+		if c.refuses(ctx, name, value) {
 			c.lacks[name], learnt = value, true
 		}
 	}
 	return learnt
+}
+
+func (c *Conn) refuses(ctx context.Context, name, value string) bool {
+	_, err := c.pgx.Exec(ctx, "SELECT pg_catalog.set_config($1, $2, true)", name, value)
+	return err != nil && grid.AsFault(Fault(err)).GetCode() == pgerrcode.InvalidParameterValue
 }
 
 // withoutLacks leaves out the settings that this database cannot take, provided that they cannot affect the work.
@@ -104,11 +129,15 @@ func (c *Conn) withoutLacks(ctx context.Context, work Work) (caller.Settings, er
 		if err := c.pgx.QueryRow(ctx, mentionsSQL, mayLack[name], texts).Scan(&matters); err != nil {
 			return nil, failure(ctx, Fault(err), true)
 		}
-		if matters {
+		switch {
+		case !matters:
+			settings = settings.Without(name)
+		case c.refuses(ctx, name, value):
 			return nil, grid.Faultf(pgerrcode.InvalidParameterValue, "it cannot take the caller's %s, %q, and the answer may depend on that", name, value).
 				WithHint("SET %s to a value that every cell has, or install this one where it is missing.", name)
+		default:
+			delete(c.lacks, name) // it has been installed since
 		}
-		settings = settings.Without(name)
 	}
 	return settings, nil
 }
@@ -116,9 +145,7 @@ func (c *Conn) withoutLacks(ctx context.Context, work Work) (caller.Settings, er
 // Expect readies the connection for settings that will be set through the driver. Call it outside a transaction.
 func (c *Conn) Expect(ctx context.Context, settings caller.Settings) {
 	c.learnLacks(ctx, settings)
-	for name := range settings.All() {
-		c.NoteCustom(name)
-	}
+	c.note(settings)
 }
 
 // Usable returns those of the expected settings under which a script can run in this database.

@@ -89,10 +89,23 @@ type Conn struct {
 	*postgres.Conn
 	db    *DB
 	lease *pool.Lease[*postgres.Conn]
+	// retiresAll ends the pool's sessions at the release.
+	retiresAll bool
+}
+
+// RetiringAll returns the connection for work that outdates the database's sessions: none that is open at its release is used again.
+func (c Conn) RetiringAll() Conn {
+	c.retiresAll = true
+	return c
 }
 
 // Release gives the connection back. What is left of a transaction is rolled back.
-func (c Conn) Release() { c.lease.Release() }
+func (c Conn) Release() {
+	if c.retiresAll {
+		c.db.pool.Expire(false)
+	}
+	c.lease.Release()
+}
 
 // Hold hands the connection over to its open transaction: see [postgres.Conn.Hold].
 func (c Conn) Hold(ctx context.Context) (*postgres.Held, error) {
@@ -168,7 +181,7 @@ func (db *DB) acquire(ctx context.Context, r request) (Conn, error) {
 	lease, err := db.pool.Acquire(ctx, r)
 	switch {
 	case err == nil:
-		return Conn{lease.Conn, db, lease}, nil
+		return Conn{Conn: lease.Conn, db: db, lease: lease}, nil
 	case ctx.Err() != nil:
 		return Conn{}, grid.Ended(grid.Skipped, ctx.Err())
 	}

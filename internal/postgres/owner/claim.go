@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -156,6 +157,10 @@ func (o *Owner) lock(ctx context.Context, conn *pgx.Conn, found *claim) error {
 	}
 	if pid != conn.PgConn().PID() && !startedForUs {
 		return pooled()
+	}
+	// A session cannot start with a configuration that has been dropped since, or that its role may not see.
+	if name := "default_text_search_config"; !strings.HasPrefix(found.defaults[name], "pg_catalog.") {
+		delete(found.defaults, name)
 	}
 	settings := postgres.Bookkeeping()
 	settings["lock_timeout"] = strconv.FormatInt(lockWait.Milliseconds(), 10)

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -94,15 +93,14 @@ func (s *Service) admit(target grid.Target) ([]grid.Coord, error) {
 // session describes a caller to the cells. Those with other Logic than the newest known refuse the work.
 type session struct {
 	caller.Session
-	Logic grid.LogicVersion
-	// Spoils says that the work's connection must not be used again.
-	Spoils bool
+	Logic   grid.LogicVersion
+	Residue residue
 }
 
 // enter keeps loads from starting on this cell until s.origin.RUnlock is called.
 func (s *Service) enter(ctx context.Context, c caller.Caller, statements ...sqltext.Statement) (session, error) {
 	err := s.origin.RLock(ctx)
-	return session{c.Session, s.Node.Map().Logic, slices.ContainsFunc(statements, outlastsReset)}, err
+	return session{c.Session, s.Node.Map().Logic, residueOf(statements)}, err
 }
 
 // worker is a connection on which a session's work can run, with the cell's Logic kept as it is.
@@ -123,10 +121,13 @@ func (s *Service) acquire(ctx context.Context, task *grid.Task, session session,
 	} else {
 		w.Conn, w.settings, err = s.DB.Acquire(ctx, session.Session, "narugn call from "+task.Origin().String(), work)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		w.logic.RUnlock()
-	} else if session.Spoils {
+	case session.Residue == inSession:
 		w.Retire()
+	case session.Residue == inEverySession:
+		w.Conn = w.RetiringAll()
 	}
 	return w, err
 }

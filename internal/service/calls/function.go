@@ -76,7 +76,6 @@ func (s *Service) Execute(ctx context.Context, c caller.Caller, target grid.Targ
 	case f.Name == "" || len(f.Name) > maxFunctionName:
 		return nil, grid.Faultf(grid.CodeUndefinedFunction, "a cell function's name has 1 to %d bytes", maxFunctionName).WithHint("Try execute_sync('ping').")
 	}
-	c.Settings = c.Settings.With("array_nulls", "on") // or a NULL in the payload would arrive as a word
 	session, err := s.enter(ctx, c)
 	if err != nil {
 		return nil, err
@@ -129,6 +128,9 @@ func (s *Service) serveFunction(ctx context.Context, rows *rpc.Rows, call functi
 	defer w.release()
 	rows.WithCell = true
 	statement := call.statement(rows.Task)
+	if err := statement.KeepNulls(0); err != nil {
+		return err
+	}
 	statement.SQL = wrap(statement.SQL, false, !w.settings.PrintsExactly())
 	result, err := w.Run(ctx, postgres.Work{Mode: postgres.Commit, Settings: w.settings, Statements: []postgres.Statement{statement}}, rows)
 	if err == nil {

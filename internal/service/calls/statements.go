@@ -37,12 +37,35 @@ func split(c caller.Caller, sql string, params [][]byte) ([]sqltext.Statement, e
 	return statements, nil
 }
 
-var setsSessionState = regexp.MustCompile(`\bload\s+'|\bset\s+(local\s+|session\s+)?("?\w+"?\.|seed\b)`)
+// residue is what statements may leave on a cell that no reset undoes.
+type residue uint8
 
-// outlastsReset reports whether a statement may leave what no reset undoes: the name of a setting such as app.user_id,
-// the seed of random(), a loaded library, or a connection of dblink's. The next caller must not get its connection.
-func outlastsReset(statement sqltext.Statement) bool {
-	text := strings.ToLower(statement.Text)
-	return slices.ContainsFunc([]string{"set_config", "setseed", "dblink_connect"}, func(name string) bool { return strings.Contains(text, name) }) ||
-		slices.Contains([]string{"SET", "LOAD", "DO"}, statement.Keyword()) && setsSessionState.MatchString(text)
+const (
+	noResidue residue = iota
+	// inSession is the name of a setting such as app.user_id, the seed of random(), a loaded library, or a connection of dblink's.
+	// The next caller must not get the connection.
+	inSession
+	// inEverySession is what an ALTER or a DROP outdates: the settings that a session started with, and the types of PL/pgSQL's variables.
+	inEverySession
+)
+
+var (
+	// gap is what can stand between two words. It is matched in text, since the statement may be inside a DO block.
+	gap              = `(\s|--.*|/\*(?s:.*?)\*/)`
+	setsSessionState = regexp.MustCompile(`\bload` + gap + `*'|\b(re)?set` + gap + `+((local|session)` + gap + `+)?("?[\pL\w$]+"?` + gap + `*\.|seed\b)`)
+	redefines        = regexp.MustCompile(`\b(alter|drop)\s`)
+)
+
+func residueOf(statements []sqltext.Statement) (most residue) {
+	for _, statement := range statements {
+		keyword, text := statement.Keyword(), strings.ToLower(statement.Text)
+		switch {
+		case keyword == "ALTER" || keyword == "DROP" || keyword == "DO" && redefines.MatchString(text):
+			return inEverySession
+		case slices.ContainsFunc([]string{"set_config", "setseed", "dblink_connect"}, func(name string) bool { return strings.Contains(text, name) }),
+			slices.Contains([]string{"SET", "RESET", "LOAD", "DO", "CREATE"}, keyword) && setsSessionState.MatchString(text):
+			most = inSession
+		}
+	}
+	return most
 }

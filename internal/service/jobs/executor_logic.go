@@ -115,6 +115,9 @@ func (e *logicExecutor) run(ctx context.Context, segment, lo, hi int64, payload 
 		params = append(params, e.lease.Job)
 	}
 	call := postgres.Text(e.call, params...)
+	if err := call.KeepNulls(2); err != nil {
+		return "", err
+	}
 	if segment <= e.committed { // the home never heard of it
 		call = postgres.Text(`SELECT output FROM `+batchRelation(e.lease)+` WHERE job = $1 AND admin = $2 AND batch = $3`,
 			e.lease.Job, strconv.FormatBool(e.lease.isAdmin()), params[0])

@@ -58,7 +58,7 @@ type Job struct {
 
 // session returns the submitter's rights and settings. The cell that runs a segment checks them.
 func (j *Job) session() caller.Session {
-	session := caller.Session{Settings: caller.Stored(j.Settings).With("array_nulls", "on")} // or a NULL in the payload would arrive as a word
+	session := caller.Session{Settings: caller.Stored(j.Settings)}
 	if j.Admin {
 		session.Rights = caller.Admin
 	}
