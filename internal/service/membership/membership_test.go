@@ -1,0 +1,154 @@
+package membership_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/wire"
+	"github.com/narugn/narugn/internal/link"
+	"github.com/narugn/narugn/internal/postgres/database"
+	"github.com/narugn/narugn/internal/postgres/install"
+	"github.com/narugn/narugn/internal/postgres/owner"
+	"github.com/narugn/narugn/internal/service/membership"
+	"github.com/narugn/narugn/internal/test/testgrid"
+)
+
+var quiet = slog.New(slog.DiscardHandler)
+
+// member is a database with nothing but its membership, which links to the others of its host in memory.
+type member struct {
+	*membership.Service
+	db   *testgrid.Database
+	stop func()
+}
+
+func start(t *testing.T, host *link.Host, db *testgrid.Database) *member {
+	t.Helper()
+	m := &member{db: db}
+	require.NoError(t, install.Core(t.Context(), db.Config(t)))
+	opened, err := database.Open(t.Context(), owner.Config{Conn: db.Config(t), DeadAfter: grid.DefaultDeadAfter, Logger: quiet}, database.MinPool)
+	require.NoError(t, err)
+	node := grid.NewNode(grid.Options{Logger: quiet, OnEvicted: func(error) { m.Removed() }})
+	node.Publish(func(r *wire.Record) { r.Database = db.Name })
+	m.Service = membership.New(membership.Config{
+		Node: node, DB: opened, Host: host, Logger: quiet, OnLeft: func() {}, OnLost: func(err error) { t.Error(err) },
+	})
+	require.NoError(t, opened.Start(t.Context()))
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { m.Run(ctx) })
+	m.stop = sync.OnceFunc(func() {
+		cancel()
+		running.Wait()
+		node.Close()
+		opened.Close()
+	})
+	t.Cleanup(m.stop)
+	return m
+}
+
+// row makes the cells (1,y) to (3,y) of a new server. Each test has a y of its own, since they share PostgreSQL.
+func row(t *testing.T, y int) (a, b, c *member) {
+	t.Parallel()
+	host, err := link.NewHost(testgrid.SecretFile(t), grid.DefaultDeadAfter, quiet)
+	require.NoError(t, err)
+	var members [3]*member
+	for i := range members {
+		placement := membership.Placement{Name: "shop", Polygon: fmt.Sprintf("(0.5,%[1]d.5),(0.5,%[2]d.5),(4.5,%[2]d.5),(4.5,%[1]d.5)", y-1, y)}
+		if i > 0 {
+			placement = membership.Placement{Like: new(fmt.Sprint("1,", y))}
+		}
+		placement.At, members[i] = new(fmt.Sprint(i+1, ",", y)), start(t, host, testgrid.NewDatabase(t))
+		require.NoError(t, members[i].Configure(t.Context(), placement))
+	}
+	for _, m := range members {
+		m.await(t, "1: 2: 3:")
+	}
+	return members[0], members[1], members[2]
+}
+
+// await waits until a member reaches some cells, each given as its x and its tag plan, and has stored them.
+func (m *member) await(t *testing.T, want string) {
+	t.Helper()
+	conn := m.db.Connect(t)
+	defer conn.Close(t.Context())
+	testgrid.Eventually(t, func(ctx context.Context) error {
+		_, records, err := membership.Read(ctx, conn)
+		if err != nil {
+			return err
+		}
+		reached := slices.DeleteFunc(slices.Clone(m.Node.Map().Members), func(other *grid.Member) bool { return !other.Reachable })
+		for _, members := range [][]*grid.Member{reached, grid.MapOf(records).Members} {
+			var got []string
+			for _, other := range members {
+				got = append(got, fmt.Sprint(other.At.X, ":", other.Tags["plan"]))
+			}
+			if slices.Sort(got); strings.Join(got, " ") != want {
+				return fmt.Errorf("%s has %q, not %q", m.db.Name, got, want)
+			}
+		}
+		return nil
+	})
+}
+
+func code(err error) string { return grid.AsFault(err).GetCode() }
+
+func TestAPlaceMustBeFreeAndInsideTheServer(t *testing.T) {
+	a, b, _ := row(t, 1)
+	fresh := start(t, a.Host, testgrid.NewDatabase(t))
+	assert.Equal(t, grid.CodeNotReady, code(fresh.SetTag(t.Context(), "plan", new("gold"))))
+	for want, placement := range map[string]membership.Placement{
+		"already in use":  {Like: new("1,1"), At: new("2,1")},
+		"outside":         {Like: new("1,1"), At: new("5,1")},
+		"no running cell": {Like: new("4,1"), At: new("4,1")},
+		"coordinates":     {Like: new("1,1")},
+	} {
+		require.ErrorContains(t, fresh.Configure(t.Context(), placement), want)
+	}
+	fresh.await(t, "")
+	require.NoError(t, b.Configure(t.Context(), membership.Placement{Like: new("1,1"), At: new("2,1")}), "a script can run twice")
+	assert.Equal(t, grid.CodeDuplicate, code(b.Configure(t.Context(), membership.Placement{Like: new("1,1"), At: new("4,1")})))
+	a.await(t, "1: 2: 3:")
+}
+
+func TestTagsSpreadAndOutliveARestart(t *testing.T) {
+	a, b, c := row(t, 2)
+	require.NoError(t, c.SetTag(t.Context(), "plan", new("gold")))
+	assert.Equal(t, "gold", a.Node.Map().At(grid.Coord{X: 3, Y: 2}).Tags["plan"], "the others know when it returns")
+	assert.Equal(t, grid.CodeBadParameter, code(c.SetTag(t.Context(), "os", new("other"))))
+
+	id := c.Node.Map().Self.Id
+	c.stop()
+	require.NoError(t, a.SetTag(t.Context(), "plan", new("free")))
+	c = start(t, a.Host, c.db)
+	assert.Equal(t, id, c.Node.Map().Self.Id)
+	c.await(t, "1:free 2: 3:gold")
+	require.NoError(t, c.SetTag(t.Context(), "plan", nil))
+	b.await(t, "1:free 2: 3:")
+}
+
+func TestRemovingCells(t *testing.T) {
+	a, b, c := row(t, 3)
+	assert.Equal(t, grid.CodeNotReady, code(a.Remove(t.Context(), grid.Coord{X: 2, Y: 3})), "it would cut the grid in two")
+	assert.Equal(t, grid.CodeUndefined, code(a.Remove(t.Context(), grid.Coord{X: 4, Y: 3})))
+
+	c.stop()
+	require.NoError(t, a.Remove(t.Context(), grid.Coord{X: 3, Y: 3}))
+	b.await(t, "1: 2:")
+	start(t, a.Host, c.db).await(t, "")
+
+	require.NoError(t, b.Remove(t.Context(), grid.Coord{X: 2, Y: 3}))
+	b.await(t, "")
+	a.await(t, "1:")
+	require.NoError(t, b.Configure(t.Context(), membership.Placement{Like: new("1,3"), At: new("2,3")}))
+	a.await(t, "1: 2:")
+}
