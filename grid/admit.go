@@ -14,8 +14,8 @@ var (
 func (n *Node) Hello(to Coord) *wire.Hello {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	hello := &wire.Hello{Protocol: Protocol, From: n.self, ToX: to.X, ToY: to.Y}
-	if known := n.currentMap().At(to); known != nil {
+	hello := &wire.Hello{Protocol: Protocol, From: n.self, Named: n.Named, ToX: to.X, ToY: to.Y}
+	if known := n.view.mapFor(n).Holder(to); known != nil {
 		hello.Knows = known.Id
 	}
 	return hello
@@ -32,31 +32,33 @@ func CheckProtocol(hello *wire.Hello) error {
 
 // Admit says why the cell that sent hello may not link to this one.
 //
-// Sharing the secret is not enough. The cells must be of one server, or one of them must have the
-// other's id on its map, which only configuration puts there.
+// Sharing the secret is not enough. One of the cells must have the other, or some cell of the
+// other's server, on its map, which only configuration puts there.
 func (n *Node) Admit(hello *wire.Hello) error {
 	if err := CheckProtocol(hello); err != nil {
 		return err
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	peer, m := hello.GetFrom(), n.currentMap()
+	peer, m := hello.GetFrom(), n.view.mapFor(n)
 	if m.Self == nil || peer.GetId() == "" {
 		return Faultf(CodeNotReady, "the cell is not configured")
 	}
 	if _, adjacent := m.Self.At.Towards(At(peer)); !adjacent || m.Self.At != (Coord{hello.GetToX(), hello.GetToY()}) {
 		return Faultf(CodeRefused, "cell %v is not the neighbour that cell %v is looking for", m.Self.At, At(peer))
 	}
-	known, holder := n.records[peer.GetId()], m.At(At(peer))
+	known, holder := n.view.records[peer.GetId()], m.Holder(At(peer))
 	switch {
 	case known.GetRemoved():
 		return ErrRemoved
-	case known == nil && hello.GetKnows() != m.Self.Id && peer.GetServer().GetId() != m.Self.GetServer().GetId():
+	case (known == nil || peer.GetVacant()) && (hello.GetKnows() != m.Self.Id || m.Self.Vacant) && m.Server(peer.GetServer().GetId()) == nil:
 		return Faultf(CodeRefused, "cells %v and %v belong to different clusters", m.Self.At, At(peer)).
 			WithHint("Join the clusters with api_connect.")
-	case holder == nil || !holder.Reachable:
+	case known.GetMoves() > peer.GetMoves() && !hello.GetNamed():
+		return ErrCopy
+	case holder == nil || !holder.Reachable || holder.Vacant && !peer.GetVacant():
 		return nil
-	case holder.Id != peer.GetId():
+	case holder.Id != peer.GetId() || peer.GetVacant() && holder.Boot != peer.GetBoot():
 		return Faultf(CodeDuplicate, "another cell is running at %v", holder.At)
 	case holder.Boot != peer.GetBoot():
 		// A cell that has just restarted hears this too, until its old links are found dead.

@@ -103,7 +103,7 @@ func (t *Txn) run(ctx context.Context, spec Spec, take func(Event) error) error 
 	return err
 }
 
-func (t *Txn) dooms(o Outcome) bool { return o != OK && (!t.partial || !o.Absent()) }
+func (t *Txn) dooms(o Outcome) bool { return !o.Fine() && (!t.partial || !o.Absent()) }
 
 // record notes a crawl's outcomes, and says whether the transaction can go on.
 func (t *Txn) record(reports []Report) error {

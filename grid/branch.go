@@ -15,14 +15,16 @@ const (
 	mergeBytes = 16 << 10
 )
 
-type callID struct{ boot, call uint64 }
+type callID struct{ process, call uint64 }
 
 type waveID struct {
 	callID
 	wave uint32
 }
 
-func (id waveID) frame() *wire.Frame { return &wire.Frame{Boot: id.boot, Call: id.call, Wave: id.wave} }
+func (id waveID) frame() *wire.Frame {
+	return &wire.Frame{Process: id.process, Call: id.call, Wave: id.wave}
+}
 
 // branch is one cell's share of one wave: it hands the request on, runs the local work, and passes
 // the answers back. It is guarded by the node's lock.
@@ -39,6 +41,7 @@ type branch struct {
 	queue   []queued
 	queued  int // bytes
 	credit  int
+	relayed int  // bytes, from the start
 	urgent  bool // the queue holds something that must not wait to be merged
 	gone    bool
 }
@@ -65,7 +68,7 @@ func weight(p *wire.Part) int {
 
 // handleFrame reports whether the frame was well formed.
 func (n *Node) handleFrame(l *link, f *wire.Frame, now time.Time) bool {
-	id := waveID{callID{f.GetBoot(), f.GetCall()}, f.GetWave()}
+	id := waveID{callID{f.GetProcess(), f.GetCall()}, f.GetWave()}
 	b := n.branches[id]
 	switch {
 	case f.GetRequest() != nil:
@@ -163,6 +166,7 @@ func (b *branch) takeParts(l *link, parts []*wire.Part) bool {
 func (b *branch) add(q queued) {
 	b.queue = append(b.queue, q)
 	b.queued += weight(q.part)
+	b.relayed += len(q.part.GetData())
 	outcome := Outcome(q.part.GetOutcome())
 	if outcome != Pending {
 		b.ended[q.part.GetStop()-b.request.GetFirst()] = true

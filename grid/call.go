@@ -41,6 +41,7 @@ type Call struct {
 	ready chan struct{}
 
 	// Guarded by the node's lock.
+	view      *view // the node's, when the call began
 	targets   []target
 	open      int // targets with no outcome yet
 	inbox     []arrival
@@ -73,12 +74,13 @@ type arrival struct {
 func (n *Node) Start(spec Spec) *Call {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.lastCall++
+	n.host.lastCall++
 	c := &Call{
-		node: n, spec: spec, id: callID{n.boot, n.lastCall}, ready: make(chan struct{}, 1),
+		node: n, spec: spec, id: callID{n.host.id, n.host.lastCall}, ready: make(chan struct{}, 1),
 		targets: make([]target, len(spec.Cells)), open: len(spec.Cells), inbox: make([]arrival, 0, 2*len(spec.Cells)),
 	}
-	c.firstWave(n.currentMap())
+	c.view = n.view
+	c.firstWave(n.view.pathsFor(n))
 	return c
 }
 
@@ -136,6 +138,9 @@ func (c *Call) arrive(a arrival) {
 
 func (c *Call) end(index int, outcome Outcome, fault *wire.Fault) {
 	t := &c.targets[index]
+	if (outcome == Unreachable || outcome == Skipped || outcome == Behind) && c.view.records[t.id].GetRemoved() {
+		outcome, fault = Removed, nil
+	}
 	t.Outcome, t.Fault = outcome, fault
 	c.open--
 	c.arrive(arrival{Event: Event{Index: index, At: t.At, Outcome: outcome, Fault: fault}})

@@ -35,11 +35,11 @@ func (m *Map) Check() error {
 	if len(m.Members) > MaxCells {
 		return Faultf(CodeLimit, "a grid has at most %d cells", MaxCells)
 	}
-	type region struct {
+	type shape struct {
 		server  *wire.Server
 		polygon Polygon
 	}
-	var regions []region
+	var regions []shape
 	byServer := map[string]int{}
 	for _, member := range m.Members {
 		id := member.GetServer().GetId()
@@ -49,7 +49,7 @@ func (m *Map) Check() error {
 			if err != nil {
 				return err
 			}
-			byServer[id], regions = len(regions), append(regions, region{server, polygon})
+			byServer[id], regions = len(regions), append(regions, shape{server, polygon})
 		}
 		if r := regions[byServer[id]]; !r.polygon.Contains(member.At) {
 			return Faultf(CodeBadParameter, "cell %v is outside the polygon of server %q", member.At, r.server.GetName()).
@@ -85,11 +85,15 @@ func CheckMerge(ours, theirs []*wire.Record) error {
 	if err := merged.Check(); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(a.Members, func(m *Member) bool {
-		return slices.ContainsFunc(Directions[:], func(d Direction) bool { return b.At(m.At.Step(d)) != nil })
+	theirRegions := b.regions()
+	if !slices.ContainsFunc(a.regions(), func(ours region) bool {
+		return slices.ContainsFunc(theirRegions, func(theirs region) bool {
+			_, _, found := crossing(ours, theirs)
+			return found
+		})
 	}) {
 		return Faultf(CodeBadParameter, "the two clusters have no pair of neighbouring cells").
-			WithHint("Calls travel between cells whose coordinates differ by one. Add a cell that closes the gap.")
+			WithHint("Calls travel between places whose coordinates differ by one. Add a cell that closes the gap, or give adjacent areas to servers that one process serves whole.")
 	}
 	if a.Logic.Number != 0 && b.Logic.Number != 0 && a.Logic.Hash != b.Logic.Hash {
 		return Faultf(CodeNotReady, "the two clusters have different Logic").

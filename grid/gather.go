@@ -24,7 +24,7 @@ func (c *Call) Gather(ctx context.Context, dooms func(Outcome) bool, take func(E
 		if errors.Is(err, io.EOF) {
 			return c.Reports(), nil
 		}
-		if err == nil && event.Outcome > OK && dooms(event.Outcome) {
+		if err == nil && event.Outcome != Pending && !event.Outcome.Fine() && dooms(event.Outcome) {
 			c.discard(ctx, finishGrace)
 			c.Cancel()
 			c.discard(ctx, stopGrace)

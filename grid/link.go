@@ -5,6 +5,7 @@ import (
 	"maps"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/narugn/narugn/grid/wire"
@@ -21,17 +22,22 @@ type Conn interface {
 	Close()
 }
 
-// link is a live connection to a neighbour. Its fields are guarded by the node's lock.
+// link is a live connection to a neighbour. Its fields are guarded by the host's lock.
 type link struct {
-	conn      Conn
+	node      *Node // the one that has the place now
+	other     *link // the other end, within one host; such a link has none of the fields after closed
 	direction Direction
 	peer      *wire.Record // as of the handshake
 	closed    bool
-	pending   chan struct{}
-	frames    []*wire.Frame
-	news      map[string]*wire.Record
-	progress  uint64
-	quiet     int // ticks since the last progress
+
+	conn     Conn
+	view     *view
+	writing  atomic.Bool
+	pending  chan struct{}
+	frames   []*wire.Frame
+	news     map[string]*wire.Record
+	progress uint64
+	quiet    int // ticks since the last progress
 }
 
 // batchBytes is where the writer stops adding frames to a batch.
@@ -50,20 +56,39 @@ func (n *Node) Attach(peer *wire.Record, conn Conn) bool {
 		return false
 	}
 	if old != nil {
-		n.drop(old, "a new connection replaced it")
+		old.drop("a new connection replaced it")
 	}
-	l := &link{conn: conn, direction: d, peer: peer, pending: make(chan struct{}, 1), news: maps.Clone(n.records)}
-	n.links[d] = l
-	n.learn([]*wire.Record{peer}, l)
-	n.publish(func(r *wire.Record) {
-		r.Links |= 1 << d
-		delete(r.Refusals, uint32(d))
-	})
+	l := &link{node: n, view: n.view, conn: conn, direction: d, peer: peer, pending: make(chan struct{}, 1), news: maps.Clone(n.view.records)}
+	n.view.remote[l] = struct{}{}
+	n.setLink(l)
+	n.view.learn([]*wire.Record{peer}, l)
 	n.options.Logger.Debug("linked", "neighbour", At(peer).String())
 	l.wake()
-	n.workers.Go(func() { n.write(l) })
-	n.workers.Go(func() { n.fail(l, conn.Receive(func(b *wire.Batch) { n.receive(l, b) })) })
+	h := n.host
+	h.workers.Go(func() { h.write(l) })
+	h.workers.Go(func() { h.fail(l, conn.Receive(func(b *wire.Batch) { h.receive(l, b) })) })
 	return true
+}
+
+func (n *Node) setLink(l *link) {
+	n.links[l.direction] = l
+	n.publish(func(r *wire.Record) {
+		r.Links |= 1 << l.direction
+		delete(r.Refusals, uint32(l.direction))
+	})
+}
+
+// linkLocally links two neighbours of one view.
+func linkLocally(a, b *Node, d Direction) {
+	back, _ := At(b.self).Towards(At(a.self))
+	there, here := &link{node: a, direction: d, peer: b.self}, &link{node: b, direction: back, peer: a.self}
+	there.other, here.other = here, there
+	for _, l := range []*link{there, here} {
+		if old := l.node.links[l.direction]; old != nil {
+			old.drop("a cell of this process has taken its place")
+		}
+		l.node.setLink(l)
+	}
 }
 
 func (l *link) wake() {
@@ -75,24 +100,28 @@ func (l *link) wake() {
 
 // send queues a frame. The queue needs no bound of its own, since credit bounds the rows in it.
 func (l *link) send(f *wire.Frame) {
-	if !l.closed {
+	switch {
+	case l.closed:
+	case l.other != nil:
+		l.node.mu.inbox = append(l.node.mu.inbox, delivery{l.other, f})
+	default:
 		l.frames = append(l.frames, f)
 		l.wake()
 	}
 }
 
 // write sends whatever has gathered since the last batch, so that a busy link carries many calls a write.
-func (n *Node) write(l *link) {
+func (h *Host) write(l *link) {
 	for range l.pending {
-		n.mu.Lock()
-		if len(n.branches) > 1 && !l.closed {
+		h.mu.Lock()
+		if len(l.node.branches) > 1 && !l.closed {
 			// Other calls may be about to add to the batch.
-			n.mu.Unlock()
+			h.mu.Unlock()
 			runtime.Gosched()
-			n.mu.Lock()
+			h.mu.Lock()
 		}
 		if l.closed {
-			n.mu.Unlock()
+			h.mu.Unlock()
 			return
 		}
 		select {
@@ -100,11 +129,13 @@ func (n *Node) write(l *link) {
 		default:
 		}
 		batch := l.nextBatch()
-		n.mu.Unlock()
+		l.writing.Store(true)
+		h.mu.Unlock()
 		if err := l.conn.Send(batch); err != nil {
-			n.fail(l, err)
+			h.fail(l, err)
 			return
 		}
+		l.writing.Store(false)
 	}
 }
 
@@ -129,26 +160,23 @@ func (l *link) nextBatch() *wire.Batch {
 
 var errMalformed = errors.New("it sent a malformed message")
 
-func (n *Node) receive(l *link, batch *wire.Batch) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
+func (h *Host) receive(l *link, batch *wire.Batch) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	now := time.Now()
-	n.noticePause(now)
+	h.noticePause(now)
 	if !l.closed {
-		n.learn(batch.GetRecords(), l)
+		l.view.learn(batch.GetRecords(), l)
 	}
 	for _, frame := range batch.GetFrames() {
-		if !l.closed && !n.handleFrame(l, frame, now) {
-			n.drop(l, errMalformed.Error())
+		if !l.closed && !l.node.handleFrame(l, frame, now) {
+			l.drop(errMalformed.Error())
 		}
 	}
 }
 
-func (n *Node) checkLinks() {
-	for _, l := range n.links {
-		if l == nil {
-			continue
-		}
+func (v *view) checkLinks() {
+	for l := range v.remote {
 		if progress := l.conn.Progress(); progress != l.progress {
 			l.progress, l.quiet = progress, 0
 		} else {
@@ -156,40 +184,45 @@ func (n *Node) checkLinks() {
 		}
 		switch {
 		case l.quiet >= quietTicks:
-			n.drop(l, "it has gone silent")
-		case n.records[l.peer.GetId()].GetRemoved():
-			n.drop(l, "it was removed from the grid")
+			l.drop("it has gone silent")
+		case v.records[l.peer.GetId()].GetRemoved() && !l.peer.GetKeepsPlace():
+			l.drop("it was removed from the grid")
 		default:
 			l.wake() // the heartbeat
 		}
 	}
 }
 
-func (n *Node) fail(l *link, err error) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.drop(l, err.Error())
+func (h *Host) fail(l *link, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	l.drop(err.Error())
 }
 
 func (n *Node) dropLinks(why string) {
 	for _, l := range n.links {
 		if l != nil {
-			n.drop(l, why)
+			l.drop(why)
 		}
 	}
 }
 
-func (n *Node) drop(l *link, why string) {
+func (l *link) drop(why string) {
 	if l.closed {
 		return
 	}
-	l.closed, l.frames = true, nil
-	l.wake()
-	l.conn.Close()
-	n.links[l.direction] = nil
+	n := l.node
+	l.closed, l.frames, n.links[l.direction] = true, nil, nil
 	n.publish(func(r *wire.Record) { r.Links &^= 1 << l.direction })
-	if n.ctx.Err() == nil {
-		n.options.Logger.Info("lost a neighbour", "neighbour", At(l.peer).String(), "reason", why)
+	if l.other != nil {
+		l.other.drop(why)
+	} else {
+		delete(l.view.remote, l)
+		l.wake()
+		l.conn.Close()
+		if n.ctx.Err() == nil && n.host.ctx.Err() == nil {
+			n.options.Logger.Info("lost a neighbour", "neighbour", At(l.peer).String(), "reason", why)
+		}
 	}
 	for _, b := range slices.Collect(maps.Values(n.branches)) {
 		b.linkLost(l)

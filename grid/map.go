@@ -3,10 +3,10 @@ package grid
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/narugn/narugn/grid/wire"
@@ -22,11 +22,21 @@ type Map struct {
 	// Logic is the newest version that any cell is known to have had.
 	Logic LogicVersion
 
+	// Relays are the vacant places that pass calls on, in order.
+	Relays []*Member
+
 	places   []Coord
-	index    map[Coord]int
-	parents  []int // each member's step towards Self on a shortest path
-	allOnce  sync.Once
-	allStops route
+	joined   []Coord       // the places of the cells that calls with no target go to
+	all      []*Member     // the members, and then the relays
+	index    map[Coord]int // of the cell at each place, in all
+	stations map[Coord]int // of whatever passes calls on there
+	paths    *paths        // only under the host's lock
+}
+
+// paths are the shortest ones from a map's own cell.
+type paths struct {
+	parents []int // each station's step towards Self
+	toAll   route // the tree that reaches every cell that can be reached, once a call has needed it
 }
 
 // LogicVersion names one version of Logic. The zero value is no Logic.
@@ -60,31 +70,52 @@ func newMap(self string, records map[string]*wire.Record, previous *Map) *Map {
 	m := &Map{index: make(map[Coord]int, len(records))}
 	members := make([]Member, 0, len(records))
 	for _, r := range records {
-		if !r.GetRemoved() {
-			members = append(members, Member{Record: r, At: At(r)})
-			m.Members = append(m.Members, &members[len(members)-1])
+		if r.GetRemoved() || r.GetVacant() && r.GetBoot() == 0 {
+			continue
+		}
+		members = append(members, Member{Record: r, At: At(r)})
+		if member := &members[len(members)-1]; r.GetVacant() {
+			m.Relays = append(m.Relays, member)
+		} else {
+			m.Members = append(m.Members, member)
 		}
 	}
-	slices.SortFunc(m.Members, func(a, b *Member) int { return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.Id, b.Id)) })
+	byPlace := func(a, b *Member) int {
+		if order := a.At.Compare(b.At); order != 0 {
+			return order
+		}
+		return cmp.Compare(a.Id, b.Id)
+	}
+	slices.SortFunc(m.Members, byPlace)
+	slices.SortFunc(m.Relays, byPlace)
 	for i, member := range m.Members {
-		m.places = append(m.places, member.At)
+		if m.places = append(m.places, member.At); !member.Joining {
+			m.joined = append(m.joined, member.At)
+		}
 		// Two cells claim one place only if they were configured at the same moment.
 		if rival, taken := m.index[member.At]; !taken || member.Id == self ||
 			m.Members[rival].Id != self && m.Members[rival].Links == 0 && member.Links != 0 {
 			m.index[member.At] = i
 		}
-		if member.Id == self {
-			m.Self = member
+	}
+	// A cell that runs retires the relay at its place, so where there are both, the relay is the living one.
+	if m.all, m.stations = slices.Concat(m.Members, m.Relays), m.index; len(m.Relays) > 0 {
+		m.stations = maps.Clone(m.index)
+		for i, relay := range m.Relays {
+			m.stations[relay.At] = len(m.Members) + i
 		}
 	}
-	if m.Self == nil {
+	i := slices.IndexFunc(m.all, func(member *Member) bool { return member.Id == self })
+	if i < 0 {
 		return m
 	}
-	m.parents = m.search(nil)
-	now := time.Now()
-	for i, member := range m.Members {
-		member.Reachable = m.parents[i] != noPath
-		if before := previous.At(member.At); !member.Reachable && before != nil && before.Id == member.Id {
+	m.Self, m.stations[m.all[i].At] = m.all[i], i
+	parents, now := m.search(nil), time.Now()
+	for i, member := range m.all {
+		if member.Reachable = parents[i] != noPath; member.Reachable {
+			continue
+		}
+		if before := previous.At(member.At); before != nil && before.Id == member.Id {
 			if member.LastSeen = before.LastSeen; before.Reachable {
 				member.LastSeen = now
 			}
@@ -92,6 +123,39 @@ func newMap(self string, records map[string]*wire.Record, previous *Map) *Map {
 	}
 	m.Logic = newestLogic(m.Members)
 	return m
+}
+
+// seenFrom returns the same map for another of the places that it reaches.
+func (m *Map) seenFrom(at Coord) *Map {
+	seen := *m
+	seen.Self, seen.paths = m.Holder(at), nil
+	return &seen
+}
+
+// Holder returns the cell or the relay that passes calls on at a place, or nil.
+func (m *Map) Holder(c Coord) *Member {
+	if i, ok := m.stations[c]; ok {
+		return m.all[i]
+	}
+	return nil
+}
+
+// Joined returns the places of the cells that a call with no target goes to, in order, which the caller must not change.
+func (m *Map) Joined() []Coord { return m.joined }
+
+// OnePerProcess returns the place of one cell for each map that the reachable cells keep. News that those have, all have.
+func (m *Map) OnePerProcess() (cells []Coord) {
+	type sharers struct {
+		process uint64
+		server  string
+	}
+	seen := map[sharers]bool{}
+	for _, member := range m.Members {
+		if key := (sharers{member.Process, member.GetServer().GetId()}); member.Reachable && !seen[key] {
+			seen[key], cells = true, append(cells, member.At)
+		}
+	}
+	return cells
 }
 
 // NewestLogic picks from the versions that some cells have: the highest number, then the one that more have, then the higher hash.
@@ -177,14 +241,19 @@ func (m *Map) State(member *Member) (State, string) {
 		return StateDown, member.Problem
 	case LogicOf(member.Record) != m.Logic:
 		return StateBehind, cmp.Or(member.Behind, fmt.Sprintf("it has Logic version %d and is catching up with version %d", member.LogicVersion, m.Logic.Number))
+	case member.Joining:
+		return StateBehind, cmp.Or(member.Behind, "it is new, and is catching up")
 	}
 	return StateUp, ""
 }
 
 func (m *Map) whyUnreachable(c Coord) string {
+	if relay := m.Holder(c); relay != nil && relay.Vacant && relay.Reachable {
+		return cmp.Or(relay.Problem, "its process is not serving its database")
+	}
 	why := "no chain of running cells leads to it"
 	for _, d := range Directions {
-		neighbour := m.At(c.Step(d))
+		neighbour := m.Holder(c.Step(d))
 		if neighbour == nil || !neighbour.Reachable {
 			continue
 		}

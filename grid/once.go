@@ -1,69 +1,84 @@
 package grid
 
 import (
+	"cmp"
+	"slices"
 	"time"
-
-	"github.com/narugn/narugn/grid/wire"
 )
 
 const (
 	// seenCalls is how far back a cell can tell which of a caller's calls it has run. It refuses older ones.
 	seenCalls = 1 << 16
-	// keptAnswers is how many finished answers a cell can send again.
-	keptAnswers = 512
+	// A host can send keptAnswers finished answers again for each of its nodes, and maxKeptAnswers in all.
+	keptAnswers    = 512
+	maxKeptAnswers = 8192
 	// forgetAfter is how long a cell remembers the calls of a process that has since restarted.
 	forgetAfter = 10 * time.Minute
 )
 
-// taskTable is what keeps "at most once". It is guarded by the node's lock.
+// taskTable is what keeps "at most once" on one cell. It is guarded by the host's lock.
 type taskTable struct {
-	origins  map[uint64]*origin // by boot
-	byCall   map[callID]*Task   // the running and the lately finished
-	finished [keptAnswers]callID
-	retired  int
+	origins map[uint64]*origin // by process
+	byCall  map[callID]*Task   // the running and the lately finished
 }
 
-// origin is a sliding window over one calling process's call numbers.
+// origin is a sliding window over one calling process's call numbers. It holds only the words that have a bit set.
 type origin struct {
 	highest uint64
-	seen    [seenCalls / 64]uint64
+	seen    []seenWord // in order
 	heard   time.Time
 }
 
-func newTaskTable() taskTable {
-	return taskTable{origins: map[uint64]*origin{}, byCall: map[callID]*Task{}}
-}
+type seenWord struct{ index, bits uint64 }
 
 // firstTime marks a call as seen, and reports whether it surely was not before.
 func (t *taskTable) firstTime(id callID, now time.Time) bool {
-	o := t.origins[id.boot]
-	if o == nil {
-		o = &origin{highest: id.call}
-		t.origins[id.boot] = o
+	if t.origins == nil {
+		t.origins = map[uint64]*origin{}
 	}
-	o.heard = now
-	if id.call < o.highest && o.highest-id.call >= seenCalls {
+	o := t.origins[id.process]
+	if o == nil {
+		o = &origin{}
+		t.origins[id.process] = o
+	}
+	if o.heard, o.highest = now, max(o.highest, id.call); o.highest-id.call >= seenCalls {
 		return false
 	}
-	if id.call > o.highest && id.call-o.highest >= seenCalls {
-		*o = origin{highest: id.call, heard: now}
+	for len(o.seen) > 0 && o.highest/64-o.seen[0].index > seenCalls/64 {
+		o.seen = o.seen[1:]
 	}
-	for o.highest < id.call {
-		o.highest++
-		o.seen[o.highest%seenCalls/64] &^= 1 << (o.highest % 64)
+	i, found := slices.BinarySearchFunc(o.seen, id.call/64, func(w seenWord, index uint64) int { return cmp.Compare(w.index, index) })
+	if !found {
+		o.seen = slices.Insert(o.seen, i, seenWord{index: id.call / 64})
 	}
-	word, bit := &o.seen[id.call%seenCalls/64], uint64(1)<<(id.call%64)
+	word, bit := &o.seen[i].bits, uint64(1)<<(id.call%64)
 	first := *word&bit == 0
 	*word |= bit
 	return first
 }
 
-// retire keeps a finished answer in place of the oldest one.
-func (t *taskTable) retire(id callID) {
-	slot := &t.finished[t.retired%keptAnswers]
-	delete(t.byCall, *slot)
-	*slot = id
-	t.retired++
+func (t *taskTable) add(id callID, task *Task) {
+	if t.byCall == nil {
+		t.byCall = map[callID]*Task{}
+	}
+	t.byCall[id] = task
+}
+
+// finishedTasks are those whose answers a host keeps, the oldest first.
+type finishedTasks []finishedTask
+
+type finishedTask struct {
+	node *Node
+	id   callID
+}
+
+func (f *finishedTasks) add(n *Node, id callID) {
+	*f = append(*f, finishedTask{n, id})
+	keep := min(keptAnswers*len(n.host.nodes), maxKeptAnswers)
+	for ; len(*f) > keep; *f = (*f)[1:] {
+		delete((*f)[0].node.tasks.byCall, (*f)[0].id)
+		(*f)[0] = finishedTask{}
+	}
 }
 
 func (t *taskTable) cancelAll() {
@@ -72,20 +87,20 @@ func (t *taskTable) cancelAll() {
 	}
 }
 
-func (t *taskTable) forgetOrigins(now time.Time, records map[string]*wire.Record) {
+func (t *taskTable) forgetOrigins(now time.Time, v *view) {
 	var living map[uint64]bool
-	for boot, o := range t.origins {
+	for process, o := range t.origins {
 		if now.Sub(o.heard) < forgetAfter {
 			continue
 		}
 		if living == nil {
-			living = make(map[uint64]bool, len(records))
-			for _, r := range records {
-				living[r.GetBoot()] = true
+			living = make(map[uint64]bool, len(v.records))
+			for _, r := range v.records {
+				living[r.GetProcess()] = true
 			}
 		}
-		if o.heard = now; !living[boot] {
-			delete(t.origins, boot)
+		if o.heard = now; !living[process] {
+			delete(t.origins, process)
 		}
 	}
 }

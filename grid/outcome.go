@@ -18,9 +18,10 @@ const (
 	RolledBack                 // it ran, and was undone
 	Skipped                    // it was not started, because the call had failed elsewhere
 	Behind                     // it did not run, because the cell has other Logic
+	Removed                    // it did not run, because it left the grid during the call, which goes on without it
 )
 
-var outcomeNames = [...]string{"pending", "ok", "error", "unreachable", "unknown", "rolled_back", "skipped", "behind"}
+var outcomeNames = [...]string{"pending", "ok", "error", "unreachable", "unknown", "rolled_back", "skipped", "behind", "removed"}
 
 // String returns the outcome's name in SQL.
 func (o Outcome) String() string {
@@ -29,6 +30,9 @@ func (o Outcome) String() string {
 	}
 	return outcomeNames[o]
 }
+
+// Fine reports whether the outcome leaves a call's answer complete.
+func (o Outcome) Fine() bool { return o == OK || o == Removed }
 
 // Absent reports whether the cell was out of the call's reach, as opposed to having refused the work.
 func (o Outcome) Absent() bool { return o == Unreachable || o == Unknown || o == Behind }

@@ -16,17 +16,17 @@ type route struct {
 // search finds shortest paths from Self over live links, and returns each member's step back.
 // A dead cell's last record still claims its links, but no living cell claims one to it.
 func (m *Map) search(avoid func(hop) bool) []int {
-	parents := make([]int, len(m.Members))
+	parents := make([]int, len(m.all))
 	for i := range parents {
 		parents[i] = noPath
 	}
-	root := m.index[m.Self.At]
+	root := m.stations[m.Self.At]
 	parents[root] = root
 	for queue := []int{root}; len(queue) > 0; queue = queue[1:] {
-		from := m.Members[queue[0]]
+		from := m.all[queue[0]]
 		for _, d := range Directions {
 			to := from.At.Step(d)
-			if i, known := m.index[to]; known && parents[i] == noPath && from.Links&(1<<d) != 0 && (avoid == nil || !avoid(hop{from.At, to})) {
+			if i, known := m.stations[to]; known && parents[i] == noPath && from.Links&(1<<d) != 0 && (avoid == nil || !avoid(hop{from.At, to})) {
 				parents[i] = queue[0]
 				queue = append(queue, i)
 			}
@@ -38,7 +38,7 @@ func (m *Map) search(avoid func(hop) bool) []int {
 // route joins the paths to the targets, each of which has one, into a tree.
 // boots gives, by position in the map, the boot that each target's request is for.
 func (m *Map) route(parents []int, boots map[int]uint64) route {
-	root := m.index[m.Self.At]
+	root := m.stations[m.Self.At]
 	children := map[int][]int{}
 	onTree := map[int]bool{root: true}
 	for target := range boots {
@@ -51,7 +51,7 @@ func (m *Map) route(parents []int, boots map[int]uint64) route {
 	var add func(i int)
 	add = func(i int) {
 		boot, run := boots[i]
-		stop := &wire.Stop{X: m.Members[i].X, Y: m.Members[i].Y, Run: run, Boot: boot}
+		stop := &wire.Stop{X: m.all[i].X, Y: m.all[i].Y, Run: run, Boot: boot}
 		r.stops, r.members = append(r.stops, stop), append(r.members, i)
 		before := len(r.stops)
 		for _, child := range children[i] {
@@ -65,16 +65,16 @@ func (m *Map) route(parents []int, boots map[int]uint64) route {
 
 // routeToAll is the tree that reaches every reachable cell. Most calls use it.
 func (m *Map) routeToAll() route {
-	m.allOnce.Do(func() {
+	if m.paths.toAll.stops == nil {
 		boots := make(map[int]uint64, len(m.Members))
 		for i, member := range m.Members {
-			if member.Reachable {
+			if m.paths.parents[i] != noPath {
 				boots[i] = member.Boot
 			}
 		}
-		m.allStops = m.route(m.parents, boots)
-	})
-	return m.allStops
+		m.paths.toAll = m.route(m.paths.parents, boots)
+	}
+	return m.paths.toAll
 }
 
 // hopTo returns the link by which the route enters a stop.

@@ -15,7 +15,10 @@ const cellsHint = "The view narugn.cells lists the cells and their tags."
 // A place comes once for each of the target's cells that claims it.
 func (m *Map) Select(t Target) ([]Coord, error) {
 	if len(t.terms) == 0 {
-		return m.places, nil
+		if len(m.joined) == 0 {
+			return m.places, nil
+		}
+		return m.joined, nil
 	}
 	for i := range t.terms {
 		check := m.checkValues
@@ -26,7 +29,7 @@ func (m *Map) Select(t Target) ([]Coord, error) {
 			return nil, err
 		}
 	}
-	var cells []Coord
+	var cells, joining []Coord
 	for _, member := range m.Members {
 		if !t.Matches(member.Record) {
 			continue
@@ -37,12 +40,26 @@ func (m *Map) Select(t Target) ([]Coord, error) {
 				member.Database, member.GetServer().GetName(), holder.Database, holder.GetServer().GetName(), member.At).
 				WithHint("Remove it with remove_cell('%v'), and configure it at a free place.", member.At)
 		}
-		cells = append(cells, member.At)
+		if member.Joining {
+			joining = append(joining, member.At)
+		} else {
+			cells = append(cells, member.At)
+		}
 	}
+	// A cell that has yet to join is left out of a crowd, but never if it is named or is all that matches.
+	cells = append(cells, slices.DeleteFunc(joining, func(at Coord) bool { return len(cells) > 0 && !t.names(m.At(at)) })...)
+	slices.SortFunc(cells, Coord.Compare)
 	if len(cells) == 0 {
 		return nil, Faultf(CodeUndefined, "target %.200q matches no cell", t.text).WithHint(cellsHint)
 	}
 	return cells, nil
+}
+
+// names reports whether the target lists a cell by its place or by its database's exact name.
+func (t Target) names(cell *Member) bool {
+	return slices.ContainsFunc(t.terms, func(t term) bool {
+		return !t.negated && (t.cells[cell.At] || t.key == "db" && t.literals[cell.Database])
+	})
 }
 
 func (m *Map) checkPlaces(t *term) error {

@@ -147,7 +147,7 @@ func (n *Node) runTask(b *branch, walked []*wire.Step, now time.Time) {
 		part.Stop = b.request.GetFirst()
 		b.add(queued{part: part})
 	}
-	if b.request.GetStops()[0].GetBoot() != n.boot {
+	if b.request.GetStops()[0].GetBoot() != n.boot || n.self.GetVacant() {
 		refuse(&wire.Part{Outcome: uint32(Unreachable), Restarted: n.self})
 		return
 	}
@@ -169,37 +169,14 @@ func (n *Node) runTask(b *branch, walked []*wire.Step, now time.Time) {
 	}
 	t := &Task{Body: b.request.GetBody(), Walked: walked, node: n, txn: b.request.GetTxn(), branch: b, wave: b.id.wave}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
-	b.task, n.tasks.byCall[b.id.callID] = t, t
-	id, kind, handler, wait := b.id.callID, b.request.GetKind(), n.handlers[b.request.GetKind()], afterPause-now.Sub(n.wokeAt)
-	n.spawn(func() { t.finish(id, t.run(kind, handler, wait), time.Since(now)) })
-}
-
-// spawn runs work on a goroutine that is used again if it is needed within a tick, since growing a new stack costs more than a small task.
-func (n *Node) spawn(work func()) {
-	select {
-	case n.spare <- work:
-	default:
-		n.workers.Go(func() {
-			for work != nil {
-				work()
-				select {
-				case work = <-n.spare:
-				case <-n.ctx.Done():
-					return
-				}
-			}
-		})
-	}
-}
-
-func (n *Node) dismissSpares() {
-	for {
-		select {
-		case n.spare <- nil:
-		default:
-			return
-		}
-	}
+	b.task = t
+	n.tasks.add(b.id.callID, t)
+	id, kind, handler, wait := b.id.callID, b.request.GetKind(), n.handlers[b.request.GetKind()], afterPause-now.Sub(n.host.wokeAt)
+	n.workers.Add(1)
+	n.host.spawn(func() {
+		defer n.workers.Done()
+		t.finish(id, t.run(kind, handler, wait), time.Since(now))
+	})
 }
 
 func (t *Task) run(kind string, handler Handler, wait time.Duration) (err error) {
@@ -233,5 +210,5 @@ func (t *Task) finish(id callID, err error, took time.Duration) {
 	defer n.mu.Unlock()
 	t.pass(last)
 	t.done, t.branch, t.Body = true, nil, nil
-	n.tasks.retire(id)
+	n.host.finished.add(n, id)
 }

@@ -1,6 +1,7 @@
 package grid
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/narugn/narugn/grid/wire"
@@ -34,21 +35,26 @@ func Unasked(cells []Coord, outcome Outcome) []Report {
 }
 
 func (c *Call) firstWave(m *Map) {
-	indexes := make([]int, len(m.Members)) // by position in the map: the target's index, plus one
+	indexes := make(map[int]int, len(c.spec.Cells)) // by position in the map: the target's index, plus one
 	missing := false
 	for i, at := range c.spec.Cells {
 		t := &c.targets[i]
-		t.At = at
 		position, known := m.index[at]
+		if t.At = at; known {
+			t.id = m.Members[position].Id
+		}
 		switch {
+		case !known && m.Self != nil && c.view.vacated(at):
+			c.end(i, Removed, nil)
+			continue
 		case !known || m.Self == nil:
 			c.end(i, Unreachable, Faultf(CodeUnreachable, "it is not on the map"))
 		case indexes[position] != 0:
 			c.end(i, Unreachable, errPlaceTaken())
-		case !m.Members[position].Reachable:
+		case m.paths.parents[position] == noPath:
 			c.giveUp(i, m)
 		default:
-			t.id, t.boot, indexes[position] = m.Members[position].Id, m.Members[position].Boot, i+1
+			t.boot, indexes[position] = m.Members[position].Boot, i+1
 			continue
 		}
 		missing = true
@@ -65,12 +71,10 @@ func (c *Call) firstWave(m *Map) {
 		c.launch(m.routeToAll(), func(position int) int { return indexes[position] - 1 })
 	default:
 		boots := make(map[int]uint64, c.open)
-		for position, index := range indexes {
-			if index != 0 {
-				boots[position] = m.Members[position].Boot
-			}
+		for position := range indexes {
+			boots[position] = m.Members[position].Boot
 		}
-		c.launch(m.route(m.parents, boots), func(position int) int { return indexes[position] - 1 })
+		c.launch(m.route(m.paths.parents, boots), func(position int) int { return indexes[position] - 1 })
 	}
 }
 
@@ -114,6 +118,8 @@ func (w *wave) deliver(queue []queued) {
 		case part.GetRestarted() != nil && !t.mayHave && part.GetRestarted().GetId() == t.id:
 			t.boot = part.GetRestarted().GetBoot()
 			lost = append(lost, index)
+		case part.GetRestarted() != nil && !t.mayHave:
+			c.end(index, Unreachable, Faultf(CodeUnreachable, "%s", cmp.Or(part.GetRestarted().GetProblem(), "it no longer has its place")))
 		case part.GetRestarted() != nil:
 			c.end(index, Unknown, Faultf(CodeUnknown, "its process restarted during the call"))
 		default:
@@ -127,7 +133,7 @@ func (w *wave) deliver(queue []queued) {
 }
 
 func (c *Call) retry(lost []int) {
-	m := c.node.currentMap()
+	m := c.node.view.mapFor(c.node)
 	var parents []int
 	if m.Self != nil && !c.cancelled && c.node.ctx.Err() == nil {
 		// The map learns of a cut link a moment after the call does.
@@ -141,7 +147,7 @@ func (c *Call) retry(lost []int) {
 		t := &c.targets[i]
 		t.attempts++
 		position, known := m.index[t.At]
-		if !known || parents == nil || parents[position] == noPath || t.attempts > maxAttempts {
+		if !known || m.Members[position].Id != t.id || parents == nil || parents[position] == noPath || t.attempts > maxAttempts {
 			c.giveUp(i, m)
 			continue
 		}

@@ -274,6 +274,12 @@ type Record struct {
 	Slots         uint32                 `protobuf:"varint,19,opt,name=slots,proto3" json:"slots,omitempty"`
 	Started       int64                  `protobuf:"varint,20,opt,name=started,proto3" json:"started,omitempty"`                                                                             // only settles which of two living copies yields
 	Refusals      map[uint32]string      `protobuf:"bytes,21,rep,name=refusals,proto3" json:"refusals,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // by direction: why the neighbour there answers, but is not linked
+	Process       uint64                 `protobuf:"fixed64,22,opt,name=process,proto3" json:"process,omitempty"`                                                                            // the same for all the nodes of one process, and random at each start
+	Vacant        bool                   `protobuf:"varint,23,opt,name=vacant,proto3" json:"vacant,omitempty"`                                                                               // a relay, which has no database; with no boot, it says that the place has no relay
+	KeepsPlace    bool                   `protobuf:"varint,24,opt,name=keeps_place,json=keepsPlace,proto3" json:"keeps_place,omitempty"`                                                     // its process passes calls on through the vacant places of its server
+	Joining       bool                   `protobuf:"varint,25,opt,name=joining,proto3" json:"joining,omitempty"`                                                                             // it is new, and calls with no target leave it out until it has caught up
+	Moves         uint64                 `protobuf:"varint,26,opt,name=moves,proto3" json:"moves,omitempty"`                                                                                 // times that another database has taken over the cell, as after a restore
+	DatabaseId    uint32                 `protobuf:"varint,27,opt,name=database_id,json=databaseId,proto3" json:"database_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -455,6 +461,48 @@ func (x *Record) GetRefusals() map[uint32]string {
 	return nil
 }
 
+func (x *Record) GetProcess() uint64 {
+	if x != nil {
+		return x.Process
+	}
+	return 0
+}
+
+func (x *Record) GetVacant() bool {
+	if x != nil {
+		return x.Vacant
+	}
+	return false
+}
+
+func (x *Record) GetKeepsPlace() bool {
+	if x != nil {
+		return x.KeepsPlace
+	}
+	return false
+}
+
+func (x *Record) GetJoining() bool {
+	if x != nil {
+		return x.Joining
+	}
+	return false
+}
+
+func (x *Record) GetMoves() uint64 {
+	if x != nil {
+		return x.Moves
+	}
+	return 0
+}
+
+func (x *Record) GetDatabaseId() uint32 {
+	if x != nil {
+		return x.DatabaseId
+	}
+	return 0
+}
+
 // Opens a connection: from the dialler, back, and from the dialler once more with its verdict.
 type Hello struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -466,6 +514,7 @@ type Hello struct {
 	Refusal       *Fault                 `protobuf:"bytes,6,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	Introduce     bool                   `protobuf:"varint,7,opt,name=introduce,proto3" json:"introduce,omitempty"` // not a link: two clusters are meeting
 	Cluster       []*Record              `protobuf:"bytes,8,rep,name=cluster,proto3" json:"cluster,omitempty"`      // the sender's whole map, when introducing
+	Named         bool                   `protobuf:"varint,9,opt,name=named,proto3" json:"named,omitempty"`         // the sender takes its cell over from any other database
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -556,6 +605,13 @@ func (x *Hello) GetCluster() []*Record {
 	return nil
 }
 
+func (x *Hello) GetNamed() bool {
+	if x != nil {
+		return x.Named
+	}
+	return false
+}
+
 // What a link carries. An empty batch is a heartbeat.
 type Batch struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -620,7 +676,7 @@ func (x *Batch) GetProof() []byte {
 // One message of a crawl. The first three fields name the wave; one of the rest is set.
 type Frame struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Boot          uint64                 `protobuf:"fixed64,1,opt,name=boot,proto3" json:"boot,omitempty"` // of the calling cell
+	Process       uint64                 `protobuf:"fixed64,1,opt,name=process,proto3" json:"process,omitempty"` // of the calling cell
 	Call          uint64                 `protobuf:"varint,2,opt,name=call,proto3" json:"call,omitempty"`
 	Wave          uint32                 `protobuf:"varint,3,opt,name=wave,proto3" json:"wave,omitempty"` // counts the attempts to reach cells by another path
 	Request       *Request               `protobuf:"bytes,4,opt,name=request,proto3" json:"request,omitempty"`
@@ -662,9 +718,9 @@ func (*Frame) Descriptor() ([]byte, []int) {
 	return file_wire_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *Frame) GetBoot() uint64 {
+func (x *Frame) GetProcess() uint64 {
 	if x != nil {
-		return x.Boot
+		return x.Process
 	}
 	return 0
 }
@@ -1092,7 +1148,7 @@ const file_wire_proto_rawDesc = "" +
 	"\tfull_name\x18\x04 \x01(\tR\bfullName\x12\x18\n" +
 	"\apolygon\x18\x05 \x01(\tR\apolygon\x12\x18\n" +
 	"\aconnstr\x18\x06 \x01(\tR\aconnstr\x12#\n" +
-	"\rlocal_connstr\x18\a \x01(\tR\flocalConnstr\"\xdd\x05\n" +
+	"\rlocal_connstr\x18\a \x01(\tR\flocalConnstr\"\x81\a\n" +
 	"\x06Record\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acounter\x18\x02 \x01(\x04R\acounter\x12\x12\n" +
@@ -1117,13 +1173,21 @@ const file_wire_proto_rawDesc = "" +
 	"\x05tasks\x18\x12 \x03(\tR\x05tasks\x12\x14\n" +
 	"\x05slots\x18\x13 \x01(\rR\x05slots\x12\x18\n" +
 	"\astarted\x18\x14 \x01(\x03R\astarted\x12=\n" +
-	"\brefusals\x18\x15 \x03(\v2!.narugn.grid.Record.RefusalsEntryR\brefusals\x1a7\n" +
+	"\brefusals\x18\x15 \x03(\v2!.narugn.grid.Record.RefusalsEntryR\brefusals\x12\x18\n" +
+	"\aprocess\x18\x16 \x01(\x06R\aprocess\x12\x16\n" +
+	"\x06vacant\x18\x17 \x01(\bR\x06vacant\x12\x1f\n" +
+	"\vkeeps_place\x18\x18 \x01(\bR\n" +
+	"keepsPlace\x12\x18\n" +
+	"\ajoining\x18\x19 \x01(\bR\ajoining\x12\x14\n" +
+	"\x05moves\x18\x1a \x01(\x04R\x05moves\x12\x1f\n" +
+	"\vdatabase_id\x18\x1b \x01(\rR\n" +
+	"databaseId\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
 	"\rRefusalsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x83\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x99\x02\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12'\n" +
 	"\x04from\x18\x02 \x01(\v2\x13.narugn.grid.RecordR\x04from\x12\x11\n" +
@@ -1132,13 +1196,14 @@ const file_wire_proto_rawDesc = "" +
 	"\x05knows\x18\x05 \x01(\tR\x05knows\x12,\n" +
 	"\arefusal\x18\x06 \x01(\v2\x12.narugn.grid.FaultR\arefusal\x12\x1c\n" +
 	"\tintroduce\x18\a \x01(\bR\tintroduce\x12-\n" +
-	"\acluster\x18\b \x03(\v2\x13.narugn.grid.RecordR\acluster\"x\n" +
+	"\acluster\x18\b \x03(\v2\x13.narugn.grid.RecordR\acluster\x12\x14\n" +
+	"\x05named\x18\t \x01(\bR\x05named\"x\n" +
 	"\x05Batch\x12*\n" +
 	"\x06frames\x18\x01 \x03(\v2\x12.narugn.grid.FrameR\x06frames\x12-\n" +
 	"\arecords\x18\x02 \x03(\v2\x13.narugn.grid.RecordR\arecords\x12\x14\n" +
-	"\x05proof\x18\x03 \x01(\fR\x05proof\"\xe4\x01\n" +
-	"\x05Frame\x12\x12\n" +
-	"\x04boot\x18\x01 \x01(\x06R\x04boot\x12\x12\n" +
+	"\x05proof\x18\x03 \x01(\fR\x05proof\"\xea\x01\n" +
+	"\x05Frame\x12\x18\n" +
+	"\aprocess\x18\x01 \x01(\x06R\aprocess\x12\x12\n" +
 	"\x04call\x18\x02 \x01(\x04R\x04call\x12\x12\n" +
 	"\x04wave\x18\x03 \x01(\rR\x04wave\x12.\n" +
 	"\arequest\x18\x04 \x01(\v2\x14.narugn.grid.RequestR\arequest\x12'\n" +
