@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"slices"
-	"strconv"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 
@@ -19,154 +17,154 @@ import (
 	"github.com/narugn/narugn/internal/frontend/sqlapi"
 	"github.com/narugn/narugn/internal/frontend/web"
 	"github.com/narugn/narugn/internal/postgres/database"
-	"github.com/narugn/narugn/internal/postgres/install"
-	"github.com/narugn/narugn/internal/postgres/owner"
-	"github.com/narugn/narugn/internal/service/fleet"
 	"github.com/narugn/narugn/internal/service/membership"
 )
 
 // runningCell is one database and everything that serves it.
 type runningCell struct {
-	process  *Process
+	process *Process
+	server  *server
+	// found says that the cell was found on its server, and not named by the operator.
+	// It is let go when it is removed from the grid, and its failure does not stop the process.
+	found    bool
 	logger   *slog.Logger
 	node     *grid.Node
 	db       *database.DB
 	services sqlapi.Services
 	endpoint *sqlapi.Endpoint
 	page     *web.Cell
+	ready    atomic.Bool // it has joined, and takes calls
 
 	// ctx ends when the cell begins to stop. Its links and its database last until the loops have returned.
 	ctx  context.Context
 	stop context.CancelCauseFunc
 	// loops run once the cell has started, until their ctx ends.
-	loops []func(context.Context)
+	loops   []func(context.Context)
+	looping sync.WaitGroup
 }
 
-// startCell serves a database. One that was found on a server, and not named by the operator,
-// is let go when it is removed from the grid, and its failure does not stop the process.
-func (p *Process) startCell(ctx context.Context, config *pgx.ConnConfig, found bool) error {
-	p.noteDatabase(config)
-	server := net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port)))
-	c := &runningCell{process: p, logger: p.config.Logger.With("db", config.Database, "pg", server)}
+var errDropped = errors.New(database.Dropped)
+
+// open takes over a database and starts its cell, which then has yet to join: see [Process.join].
+func (s *server) open(ctx context.Context, db *database.DB, found bool) (*runningCell, error) {
+	p := s.process
+	c := &runningCell{process: p, server: s, found: found, db: db, logger: db.Logger()}
 	c.ctx, c.stop = context.WithCancelCause(p.ctx)
-	c.node = grid.NewNode(grid.Options{DeadAfter: p.config.DeadAfter, Logger: c.logger, OnEvicted: c.evicted})
-	var err error
-	c.db, err = database.Open(ctx, owner.Config{
-		Conn: config, DeadAfter: p.config.DeadAfter, Logger: c.logger,
-		OnProblem: func(problem string) { c.node.Publish(func(r *wire.Record) { r.Problem = problem }) },
-		OnDropped: func() { c.stop(errClosed) },
-	}, p.config.Pool)
+	c.node = p.nodes.NewNode(c.logger, c.evicted)
+	c.node.Named = !found
+	db.Events = database.Events{
+		OnProblem:     func(problem string) { c.node.Publish(func(r *wire.Record) { r.Problem = problem }) },
+		OnRenamed:     func(name string) { c.node.Publish(func(r *wire.Record) { r.Database = name }) },
+		OnUninstalled: func() { c.stop(errClosed) },
+		OnDropped:     func() { c.stop(errDropped) },
+	}
+	err := c.start(ctx)
 	if err != nil {
 		c.stop(err)
-		c.node.Close()
-		return fmt.Errorf("database %q at %s: %w", config.Database, server, err)
+		c.close()
+		return nil, s.about(db.Database(), err)
 	}
-	var loops sync.WaitGroup
-	err = c.start(ctx, found, &loops)
-	p.running.Go(func() {
-		<-c.ctx.Done()
-		loops.Wait()
-		c.shutDown()
-		p.mu.Lock()
-		p.cells = slices.DeleteFunc(p.cells, func(other *runningCell) bool { return other == c })
-		p.mu.Unlock()
-		if err == nil {
-			p.cellStopped(c, found)
-		}
-	})
-	if err != nil {
-		c.stop(err)
-		return fmt.Errorf("database %q at %s: %w", c.db.Database(), server, err)
-	}
-	return nil
+	p.stopping.Add(1)
+	context.AfterFunc(c.ctx, c.shutDown)
+	return c, nil
 }
 
-func (c *runningCell) start(ctx context.Context, found bool, loops *sync.WaitGroup) error {
+func (c *runningCell) start(ctx context.Context) error {
 	p := c.process
-	if err := c.db.KeepAlive(ctx, func() error { return install.Core(ctx, c.db.ConnConfig()) }); err != nil {
+	if err := c.db.Claim(ctx, !c.found); err != nil {
 		return err
 	}
 	host, _, _ := net.SplitHostPort(p.advertised())
 	c.node.Publish(func(r *wire.Record) {
-		r.Database, r.Address, r.SqlAddress, r.HttpAddress = c.db.Database(), p.advertised(), onHost(p.sqlPort, host), onHost(p.pages, host)
+		r.Database, r.DatabaseId, r.KeepsPlace = c.db.Database(), c.db.ID(), c.server.keepsPlaces
+		r.Address, r.SqlAddress, r.HttpAddress = p.advertised(), onHost(p.sqlPort, host), onHost(p.pages, host)
 	})
-	c.db.Listen(fleet.ReleaseChannel, func(string) { c.released() })
-	if err := c.wire(found); err != nil {
+	// This comes before the services look for work, so that whatever they miss can wake them.
+	c.db.OnConnect(func(ctx context.Context, conn *pgx.Conn) error {
+		if err := c.endpoint.Open(ctx, conn, cmp.Or(p.config.SQLAdvertise, p.sqlPort.Addr().String())); err != nil {
+			return err
+		}
+		p.add(c)
+		return c.db.WakeAfterStrays(ctx, conn)
+	})
+	if err := c.wire(); err != nil {
 		return err
 	}
-	settled := false
-	c.db.OnConnect(func(ctx context.Context, conn *pgx.Conn) error {
-		if !settled {
-			return nil
-		}
-		return c.openEndpoint(ctx, conn)
-	})
 	if err := c.db.Start(ctx); err != nil {
 		return err
 	}
-	loops.Go(func() { c.services.Membership.Run(c.ctx) })
-	if err := c.services.Membership.Settle(ctx); err != nil {
-		return err
-	}
-	p.mu.Lock()
-	p.cells = append(p.cells, c)
-	p.mu.Unlock()
-	// The endpoint opens last, so that the first call finds the neighbours linked.
-	err := c.db.AsOwner(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		settled = true
-		return c.openEndpoint(ctx, conn)
-	})
-	if err != nil {
-		return err
-	}
 	for _, run := range c.loops {
-		loops.Go(func() { run(c.ctx) })
+		c.looping.Go(func() { run(c.ctx) })
 	}
 	return nil
 }
 
-func (c *runningCell) openEndpoint(ctx context.Context, conn *pgx.Conn) error {
-	return c.endpoint.Open(ctx, conn, cmp.Or(c.process.config.SQLAdvertise, c.process.sqlPort.Addr().String()))
-}
-
-// released lets the database go, once it is out of the grid. Any role can send the notification.
-func (c *runningCell) released() {
-	if c.node.Map().Self == nil {
-		c.stop(errClosed)
+// join gives cells their places and opens them to calls. It stops those that cannot have theirs, and returns why, for the first named one.
+func (p *Process) join(ctx context.Context, cells ...*runningCell) (err error) {
+	members := make([]*membership.Service, len(cells))
+	for i, c := range cells {
+		members[i] = c.services.Membership
 	}
+	refused := p.members.Join(ctx, members...)
+	for _, c := range cells {
+		why := refused[c.services.Membership]
+		if c.ready.Store(why == nil); why == nil {
+			continue
+		}
+		if c.stop(why); !c.found && err == nil {
+			err = c.server.about(c.db.Database(), why)
+		}
+	}
+	return err
 }
 
 func (c *runningCell) evicted(why error) {
 	if errors.Is(why, grid.ErrRemoved) {
-		// The crawl that brought the news may still need this cell as a relay.
-		time.Sleep(100 * time.Millisecond)
-		c.services.Membership.Removed()
+		c.services.Membership.Leave()
 		return
 	}
 	c.stop(why)
 }
 
+// shutDown leaves the node and the database to a process that is stopping, which closes all of those at once.
 func (c *runningCell) shutDown() {
+	p := c.process
+	defer p.stopping.Done()
+	c.looping.Wait()
 	c.node.Drain()
-	if c.endpoint != nil {
+	if p.ctx.Err() != nil {
 		c.endpoint.Close()
+		return
 	}
-	c.node.Close()
-	c.db.Close()
-}
-
-func (p *Process) cellStopped(c *runningCell, found bool) {
-	why, left := context.Cause(c.ctx), len(p.served())
-	switch letGo := errors.Is(why, errClosed) || errors.Is(why, membership.ErrUninstalled); {
-	case p.ctx.Err() != nil:
+	why := context.Cause(c.ctx)
+	c.close()
+	left := len(p.served())
+	switch letGo := errors.Is(why, errClosed) || errors.Is(why, errDropped); {
 	case letGo:
 		c.logger.Info("let the database go")
 		if left == 0 && p.config.Server == "" {
 			p.stop(errClosed)
 		}
-	case found || left > 0:
+	case c.found || left > 0:
 		c.logger.Error("the cell has stopped", "error", why)
 	default:
-		p.stop(fmt.Errorf("database %q: %w", c.db.Database(), why))
+		p.stop(c.server.about(c.db.Database(), why))
 	}
+	c.server.noteStopped(c, why)
+}
+
+// close lets the work that has begun finish, so that a cell can leave without failing a call.
+func (c *runningCell) close() {
+	if c.endpoint != nil {
+		c.endpoint.Close()
+	}
+	ctx, cancel := context.WithTimeout(c.process.ctx, 2*c.process.config.DeadAfter)
+	defer cancel()
+	c.db.Close(ctx)
+	c.node.Close()
+	c.process.drop(c)
+}
+
+func (s *server) about(database string, err error) error {
+	return fmt.Errorf("database %q at %s: %w", database, s.address, err)
 }

@@ -41,8 +41,8 @@ const (
 	DefaultDeadAfter  = grid.DefaultDeadAfter
 )
 
-// MinPool is the least that [Config.Pool] can be.
-const MinPool = database.MinPool
+// MinConnections is the least that [Config.MaxConnections] can be.
+const MinConnections = database.MinConnections
 
 // minDeadAfter is where ordinary scheduling delays begin to look like deaths.
 const minDeadAfter = 500 * time.Millisecond
@@ -66,6 +66,9 @@ type Config struct {
 	// HTTPListen serves the web page and the metrics.
 	HTTPListen string
 
+	// MaxConnections is the most connections that the process holds to one PostgreSQL server, for all its cells together.
+	// By default, the Narugn processes on a server share a quarter of its max_connections.
+	MaxConnections int
 	// Pool is the most connections that each cell has to its database.
 	Pool int
 	// DeadAfter is the time within which a silent neighbour or database is noticed. Give every cell the same.
@@ -98,8 +101,10 @@ func (c Config) withDefaults() (Config, error) {
 		return c, errors.New("there is no database to serve: give --db URL, or --pg URL for a server's adopted databases")
 	case c.SecretFile == "":
 		return c, errors.New("the grid's secret is missing: make one with \"narugn keygen > FILE\" and give --secret-file FILE")
-	case c.Pool < MinPool:
-		return c, fmt.Errorf("a pool of %d is too small: give --pool %d or more, since a cell keeps three connections for itself", c.Pool, MinPool)
+	case c.Pool < 1:
+		return c, fmt.Errorf("a pool of %d is too small: give --pool 1 or more", c.Pool)
+	case c.MaxConnections != 0 && c.MaxConnections < MinConnections:
+		return c, fmt.Errorf("a process cannot work with %d connections to a server: give --max-connections %d or more", c.MaxConnections, MinConnections)
 	case c.Slots < 0 || c.Slots > maxSlots:
 		return c, fmt.Errorf("a cell cannot have %d slots: give --slots from 1 to %d", c.Slots, maxSlots)
 	case c.DeadAfter < minDeadAfter:

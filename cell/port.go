@@ -35,7 +35,7 @@ func (p *Process) isAmbiguous(name string) bool {
 // portLogin finds the cell that a person has named, by its database or else by its coordinates.
 func (p *Process) portLogin(database, user string) (listener.Login, error) {
 	p.starting.Wait() // Until then, a second database of the name may be yet to come.
-	cells := slices.DeleteFunc(p.served(), func(c *runningCell) bool { return c.db.Database() != database })
+	cells := slices.DeleteFunc(p.served(), func(c *runningCell) bool { return c.db.Database() != database || !c.ready.Load() })
 	if p.isAmbiguous(database) {
 		return listener.Login{}, ambiguousName(database, cells)
 	}

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"slices"
@@ -22,7 +23,7 @@ import (
 	"github.com/narugn/narugn/internal/frontend/listener"
 	"github.com/narugn/narugn/internal/frontend/sqlapi"
 	"github.com/narugn/narugn/internal/link"
-	"github.com/narugn/narugn/internal/postgres/dsn"
+	"github.com/narugn/narugn/internal/service/membership"
 )
 
 // Addrs are the addresses that a process listens on.
@@ -30,24 +31,24 @@ type Addrs struct{ Link, SQL, HTTP string }
 
 // Process is a running cell process.
 type Process struct {
-	config                Config
-	host                  *link.Host
-	links, sqlPort, pages net.Listener
-	ctx                   context.Context
-	stop                  context.CancelCauseFunc
-	starting, running     sync.WaitGroup
-	done                  chan struct{}
-	started               atomic.Bool
+	config                      Config
+	host                        *link.Host
+	nodes                       *grid.Host
+	members                     *membership.Registry
+	servers                     []*server
+	links, sqlPort, pages       net.Listener
+	ctx                         context.Context
+	stop                        context.CancelCauseFunc
+	starting, running, stopping sync.WaitGroup
+	done                        chan struct{}
+	started                     atomic.Bool
 
 	mu            sync.Mutex
-	cells         []*runningCell
-	serversByName map[string][]string // for each name of a database, the servers that it has been looked for on
+	cells         map[string]*runningCell // by the key of their endpoints
+	serversByName map[string][]string     // for each name of a database, the servers that it has been looked for on
 }
 
 var errClosed = errors.New("closed")
-
-// startingAtOnce bounds how many of a process's cells open their databases together.
-const startingAtOnce = 8
 
 // Start returns once every database is served and linked to the neighbours that are running.
 // ctx limits the start only; the process then runs until [Process.Close].
@@ -56,8 +57,9 @@ func Start(ctx context.Context, config Config) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{config: config, done: make(chan struct{}), serversByName: map[string][]string{}}
+	p := &Process{config: config, done: make(chan struct{}), cells: map[string]*runningCell{}, serversByName: map[string][]string{}}
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
+	p.nodes = grid.NewHost(grid.Options{DeadAfter: config.DeadAfter, Logger: config.Logger})
 	p.starting.Add(1)
 	err = p.start(ctx)
 	p.starting.Done()
@@ -89,6 +91,11 @@ func (p *Process) start(ctx context.Context) (err error) {
 	if _, _, err := net.SplitHostPort(p.advertised()); err != nil {
 		return fmt.Errorf("--advertise must be host:port: %w", err)
 	}
+	if p.servers, err = p.serversOf(p.config); err != nil {
+		return err
+	}
+	p.members = membership.NewRegistry(p.nodes, p.host)
+	p.running.Go(func() { p.members.Run(p.ctx) })
 	p.running.Go(func() { p.host.Serve(p.ctx, p.links) })
 	p.running.Go(func() { p.host.Review(p.ctx) })
 	if err := p.serveSQL(); err != nil {
@@ -97,21 +104,26 @@ func (p *Process) start(ctx context.Context) (err error) {
 	if err := p.serveWeb(); err != nil {
 		return err
 	}
+	// No cell joins before all have started, so that none takes a part of the map for the whole.
+	cells := make([][]*runningCell, len(p.servers))
 	group, starting := errgroup.WithContext(ctx)
-	group.SetLimit(startingAtOnce)
-	for _, url := range p.config.Databases {
-		group.Go(func() error {
-			database, err := dsn.Parse(url)
-			if err != nil {
-				return err
-			}
-			return p.startCell(starting, database, false)
+	for i, s := range p.servers {
+		group.Go(func() (err error) {
+			cells[i], err = s.start(starting)
+			return err
 		})
 	}
-	if err := group.Wait(); err != nil || p.config.Server == "" {
+	if err := group.Wait(); err != nil {
 		return err
 	}
-	return p.followServer(ctx)
+	p.nodes.KeepPlaces()
+	if err := p.join(ctx, slices.Concat(cells...)...); err != nil {
+		return err
+	}
+	for _, s := range p.servers {
+		s.explain(ctx)
+	}
+	return nil
 }
 
 func (p *Process) listen(address, flag string) (net.Listener, error) {
@@ -150,10 +162,10 @@ func (p *Process) resolveLogin(database, user string) (listener.Login, error) {
 	if !sqlapi.IsLogin(user) {
 		return p.portLogin(database, user)
 	}
-	for _, c := range p.served() {
-		if c.endpoint.Key == database {
-			return c.endpoint.Login(user)
-		}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c := p.cells[database]; c != nil {
+		return c.endpoint.Login(user)
 	}
 	return listener.Login{}, grid.Faultf(grid.CodeRefused, "the process at this address does not serve the cell")
 }
@@ -185,7 +197,29 @@ func onHost(socket net.Listener, host string) string {
 func (p *Process) served() []*runningCell {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.Clone(p.cells)
+	return slices.Collect(maps.Values(p.cells))
+}
+
+func (p *Process) add(c *runningCell) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.cells[c.endpoint.Key] = c
+}
+
+func (p *Process) drop(c *runningCell) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c.endpoint != nil {
+		delete(p.cells, c.endpoint.Key)
+	}
+}
+
+func (p *Process) cellOf(node *grid.Node) *runningCell {
+	cells := p.served()
+	if i := slices.IndexFunc(cells, func(c *runningCell) bool { return c.node == node }); i >= 0 {
+		return cells[i]
+	}
+	return nil
 }
 
 func (p *Process) shutDownWhenStopped() {
@@ -196,6 +230,14 @@ func (p *Process) shutDownWhenStopped() {
 		}
 	}
 	p.running.Wait()
+	p.stopping.Wait()
+	p.nodes.FinishRelaying()
+	p.nodes.Close()
+	for _, s := range p.servers {
+		if s.Server != nil {
+			s.Close()
+		}
+	}
 	close(p.done)
 }
 

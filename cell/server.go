@@ -3,123 +3,135 @@ package cell
 import (
 	"context"
 	"fmt"
+	"net"
 	"slices"
+	"strconv"
+	"sync"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
+	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/postgres/dsn"
-	"github.com/narugn/narugn/internal/postgres/install"
-	"github.com/narugn/narugn/internal/service/fleet"
+	"github.com/narugn/narugn/internal/postgres/owner"
 )
 
-// followServer serves the server's adopted databases, now and as more are adopted. It does not
-// look unasked, lest it take a database that a cell's dump is still being restored into.
-func (p *Process) followServer(ctx context.Context) error {
-	server, err := dsn.Parse(p.config.Server)
-	if err != nil {
-		return err
-	}
-	conn, err := p.scanServer(ctx, server)
-	if err != nil {
-		return fmt.Errorf("the server at --pg: %w", err)
-	}
-	if len(p.served()) == 0 {
-		p.config.Logger.Warn("the server has no adopted database for this process yet: \"narugn adopt\" makes some")
-	}
-	p.running.Go(func() {
-		for p.ctx.Err() == nil {
-			if conn != nil {
-				_, err = conn.WaitForNotification(p.ctx)
-				conn.Close(context.Background())
-			}
-			if err != nil {
-				select {
-				case <-p.ctx.Done():
-					return
-				case <-time.After(time.Second):
-				}
-			}
-			conn, err = p.scanServer(p.ctx, server)
-		}
-		if conn != nil {
-			conn.Close(context.Background())
-		}
-	})
-	return nil
+// server is one PostgreSQL server that the process has cells on.
+type server struct {
+	*database.Server
+	process *Process
+	address string
+	named   []*pgx.ConnConfig // the databases that the operator has named
+	whole   *pgx.ConnConfig   // set if the process serves every adopted database
+	// keepsPlaces says that the process passes calls on through the vacant places around its cells.
+	keepsPlaces bool
+
+	mu sync.Mutex
+	// unserved says, by name, why a database that may be a cell is not served, and trying which of those are still being tried.
+	unserved map[string]string
+	trying   map[uint32]bool
+	missing  []string // the ids of the cells that should be here and are not
 }
 
-// scanServer starts the cells that are not yet served, and returns a connection that listens for adoptions.
-func (p *Process) scanServer(ctx context.Context, server *pgx.ConnConfig) (*pgx.Conn, error) {
-	conn, err := fleet.Follow(ctx, server)
-	if err != nil {
-		return nil, err
-	}
-	census, err := fleet.Cells(ctx, conn)
-	if err != nil {
-		conn.Close(ctx)
-		return nil, err
-	}
-	for _, err := range census.Unreadable {
-		p.config.Logger.Error("cannot look into a database", "error", err)
-	}
-	if len(census.Foreign) > 0 {
-		p.config.Logger.Info("leaving cells to the role that adopted them", "dbs", census.Foreign)
-	}
-	held := slices.DeleteFunc(census.Served, p.serves)
-	p.startFound(ctx, server, census.Free)
-	if len(held) > 0 {
-		p.config.Logger.Info("leaving cells to the process that serves them", "dbs", held)
-		p.running.Go(func() { p.succeed(server, held) })
-	}
-	return conn, nil
-}
-
-// succeed takes up the held databases whose holder turns out to be gone. A session that is ending lets go
-// in a moment, and that of a process whose host has died only when it times out, after six times DeadAfter.
-func (p *Process) succeed(server *pgx.ConnConfig, held []fleet.Cell) {
-	for _, wait := range []time.Duration{2 * time.Second, 6 * p.config.DeadAfter} {
-		select {
-		case <-p.ctx.Done():
-			return
-		case <-time.After(wait):
+// serversOf sorts the configuration's databases by server.
+func (p *Process) serversOf(config Config) (servers []*server, err error) {
+	byHosts := map[string]*server{}
+	for i, url := range append(slices.Clone(config.Databases), config.Server) {
+		if i == len(config.Databases) && url == "" {
+			break
 		}
-		conn, err := install.Session(p.ctx, server)
+		login, err := dsn.Parse(url)
 		if err != nil {
-			continue // A server that comes back is scanned anyway.
+			return nil, err
 		}
-		census, _ := fleet.Cells(p.ctx, conn) // Likewise.
-		conn.Close(context.Background())
-		p.startFound(p.ctx, server, slices.DeleteFunc(census.Free, func(cell fleet.Cell) bool { return !slices.Contains(held, cell) }))
+		s := byHosts[dsn.Server(login)]
+		if s == nil {
+			s = &server{process: p, address: net.JoinHostPort(login.Host, strconv.Itoa(int(login.Port))), unserved: map[string]string{}, trying: map[uint32]bool{}}
+			byHosts[dsn.Server(login)], servers = s, append(servers, s)
+		}
+		if i < len(config.Databases) {
+			s.named = append(s.named, login)
+		} else {
+			s.whole = login
+		}
+		s.keepsPlaces = s.whole != nil || len(s.named) > 1
 	}
+	return servers, nil
 }
 
-// startFound serves those of a server's databases that no process does.
-func (p *Process) startFound(ctx context.Context, server *pgx.ConnConfig, cells []fleet.Cell) {
-	var group errgroup.Group
-	group.SetLimit(startingAtOnce)
-	for _, cell := range cells {
-		if p.serves(cell) {
-			continue
+var slotRetries = backoff.Policy{First: 50 * time.Millisecond, Longest: time.Second}
+
+// connect opens the process's own connection. Beside several cells that goes to a database which is none of them,
+// where it can, since it would keep a cell from being idle or dropped.
+func (s *server) connect(ctx context.Context) (err error) {
+	p := s.process
+	logins := slices.Clone(s.named)
+	if s.keepsPlaces {
+		maintenance := append(slices.Clone(s.named), s.whole)[0].Copy()
+		maintenance.Database = "postgres"
+		logins = slices.Insert(logins, 0, maintenance)
+	}
+	if s.whole != nil {
+		logins = slices.Insert(logins, 0, s.whole)
+	}
+	logger := p.config.Logger.With("pg", s.address)
+	for failures := range slotRetries.Tries(ctx) {
+		s.Server, err = database.Connect(ctx, database.ServerConfig{
+			Config:         owner.Config{Logins: logins, DeadAfter: p.config.DeadAfter, Logger: logger},
+			MaxConnections: p.config.MaxConnections, Pool: p.config.Pool, Alone: !s.keepsPlaces,
+		})
+		if err == nil || grid.AsFault(err).GetCode() != pgerrcode.TooManyConnections {
+			break
 		}
-		database := server.Copy()
-		database.Database = cell.Database
-		group.Go(func() error {
-			if err := p.startCell(ctx, database, true); err != nil && ctx.Err() == nil && grid.AsFault(err).GetCode() != grid.CodeInUse {
-				p.config.Logger.Error("cannot serve a database", "db", cell.Database, "error", err)
-			}
-			return nil
+		if failures == 0 {
+			logger.Warn("waiting for a free connection slot", "reason", err)
+		}
+	}
+	switch {
+	case err != nil && s.whole != nil:
+		return fmt.Errorf("the server at --pg: %w", err)
+	case err != nil:
+		return s.about(s.named[0].Database, err)
+	}
+	p.members.AddServer(s.Server, s.whole != nil)
+	if s.whole != nil {
+		s.follow()
+	}
+	return s.Start(ctx)
+}
+
+func (s *server) database(login *pgx.ConnConfig, id uint32) *database.DB {
+	return s.Database(login, id, s.process.config.Logger.With("db", login.Database, "pg", s.address))
+}
+
+// start starts the server's cells, which then have yet to join.
+func (s *server) start(ctx context.Context) ([]*runningCell, error) {
+	if err := s.connect(ctx); err != nil {
+		return nil, err
+	}
+	cells := make([]*runningCell, len(s.named))
+	group, starting := errgroup.WithContext(ctx)
+	group.SetLimit(database.AtOnce)
+	for i, login := range s.named {
+		s.process.noteDatabase(login)
+		group.Go(func() (err error) {
+			cells[i], err = s.open(starting, s.database(login, 0), false)
+			return err
 		})
 	}
-	_ = group.Wait() // Each failure has been logged.
-}
-
-// serves goes by the cell's id too, since a database of another server may have the same name.
-func (p *Process) serves(cell fleet.Cell) bool {
-	return slices.ContainsFunc(p.served(), func(c *runningCell) bool {
-		self := c.node.Map().Self
-		return self != nil && self.Id == cell.ID && c.db.Database() == cell.Database
-	})
+	if err := group.Wait(); err != nil || s.whole == nil {
+		return cells, err
+	}
+	found, err := s.scan(ctx, nil)
+	if err != nil {
+		return nil, fmt.Errorf("the server at --pg: %w", err)
+	}
+	if len(cells)+len(found) == 0 {
+		s.process.config.Logger.Warn("the server has no adopted database for this process yet: \"narugn adopt\" makes some")
+	}
+	return append(cells, found...), nil
 }

@@ -2,8 +2,8 @@ package cell
 
 import (
 	"cmp"
+	"context"
 	"runtime"
-	"time"
 
 	"github.com/narugn/narugn/internal/frontend/sqlapi"
 	"github.com/narugn/narugn/internal/frontend/web"
@@ -17,34 +17,35 @@ import (
 )
 
 // wire makes the cell's services, and the ways in to them.
-func (c *runningCell) wire(found bool) error {
+func (c *runningCell) wire() error {
 	config, s := c.process.config, &c.services
 	tasks, err := c.offeredTasks()
 	if err != nil {
 		return err
 	}
+	s.DB, s.Ready = c.db, c.ready.Load
 	s.Node, s.Stats = c.node, stats.New(c.node, c.db.PoolUse)
 	s.Calls = calls.New(calls.Config{Node: c.node, DB: c.db, Version: Version, Observe: s.Stats.Calls.Observe})
-	s.Membership = membership.New(membership.Config{
-		Node: c.node, DB: c.db, Host: c.process.host, Logger: c.logger, OnLost: c.stop,
+	s.Membership = c.process.members.New(c.ctx, membership.Config{
+		Node: c.node, DB: c.db, Logger: c.logger, Address: c.process.advertised(), OnLost: c.stop,
+		OnReleased: func() { c.stop(errClosed) },
 		OnLeft: func() {
-			if found {
-				// The call that removed the cell may still be on its way back.
-				time.AfterFunc(200*time.Millisecond, func() { c.stop(errClosed) })
+			if c.found {
+				c.stop(errClosed)
 			}
 		},
 	})
 	s.Deploy = deploy.New(deploy.Config{Node: c.node, DB: c.db, PauseCalls: s.Calls.Pause, Logger: c.logger})
 	s.Notify = notify.New(notify.Config{Node: c.node, DB: c.db, Logger: c.logger, Reserved: []string{fleet.AdoptedChannel, "narugn_jobs"}})
 	s.Jobs = jobs.New(c.node, c.db, jobs.Config{
-		Slots: cmp.Or(config.Slots, min(runtime.NumCPU(), config.Pool/2)), Connections: max(config.Pool-keptFromJobs, 1),
+		Slots: cmp.Or(config.Slots, max(1, min(runtime.NumCPU(), config.Pool/2))), Connections: max(config.Pool-keptFromJobs, 1),
 		Tasks: tasks, Observe: s.Stats.Segments.Observe, Logger: c.logger,
 	})
 	c.loops = append(c.loops, s.Deploy.Follow, s.Deploy.Sweep, s.Notify.Run, s.Jobs.Run)
 
 	c.endpoint = sqlapi.New(*s)
-	c.page = &web.Cell{Node: c.node, Stats: s.Stats, Jobs: s.Jobs, LogIn: c.checkLogin, Ping: func() error {
-		_, err := c.db.Ping()
+	c.page = &web.Cell{Node: c.node, Stats: s.Stats, Jobs: s.Jobs, LogIn: c.checkLogin, Ping: func(ctx context.Context) error {
+		_, _, err := c.db.Ping(ctx)
 		return err
 	}}
 	c.page.Answer()

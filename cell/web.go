@@ -14,7 +14,7 @@ func (c *runningCell) checkLogin(ctx context.Context, role, password string) err
 }
 
 func (p *Process) serveWeb() error {
-	config := web.Config{Cells: p.webCells, Started: p.started.Load, Certificate: p.webCertificate, Version: Version, Logger: p.config.Logger}
+	config := web.Config{Cells: p.webCells, NotReady: p.notReady, Certificate: p.webCertificate, Version: Version, Logger: p.config.Logger}
 	p.running.Go(func() {
 		if err := web.Serve(p.ctx, p.pages, config); err != nil {
 			p.stop(err)
@@ -23,9 +23,23 @@ func (p *Process) serveWeb() error {
 	return nil
 }
 
+func (p *Process) notReady() string {
+	if !p.started.Load() {
+		return "the process is starting"
+	}
+	for _, s := range p.servers {
+		if why := s.notReady(); why != "" {
+			return why
+		}
+	}
+	return ""
+}
+
 func (p *Process) webCells() (cells []*web.Cell) {
 	for _, c := range p.served() {
-		cells = append(cells, c.page)
+		if c.ready.Load() {
+			cells = append(cells, c.page)
+		}
 	}
 	return cells
 }

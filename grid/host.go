@@ -111,6 +111,9 @@ func (h *Host) Close() {
 	h.workers.Wait()
 }
 
+// DeadAfter returns the host's [Options.DeadAfter].
+func (h *Host) DeadAfter() time.Duration { return h.options.DeadAfter }
+
 // Changed returns a channel that is closed soon after the next change of any node's map.
 func (h *Host) Changed() <-chan struct{} {
 	h.mu.Lock()

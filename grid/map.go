@@ -25,6 +25,7 @@ type Map struct {
 	// Relays are the vacant places that pass calls on, in order.
 	Relays []*Member
 
+	cutOff   []*Member
 	places   []Coord
 	joined   []Coord       // the places of the cells that calls with no target go to
 	all      []*Member     // the members, and then the relays
@@ -115,12 +116,20 @@ func newMap(self string, records map[string]*wire.Record, previous *Map) *Map {
 		if member.Reachable = parents[i] != noPath; member.Reachable {
 			continue
 		}
+		if member.KeepsPlace && !member.Vacant && member.Address != m.Self.Address && !slices.ContainsFunc(m.cutOff, func(other *Member) bool {
+			return other.Address == member.Address && other.GetServer().GetId() == member.GetServer().GetId()
+		}) {
+			m.cutOff = append(m.cutOff, member)
+		}
 		if before := previous.At(member.At); before != nil && before.Id == member.Id {
 			if member.LastSeen = before.LastSeen; before.Reachable {
 				member.LastSeen = now
 			}
 		}
 	}
+	m.cutOff = slices.DeleteFunc(m.cutOff, func(lost *Member) bool {
+		return slices.ContainsFunc(m.Members, func(other *Member) bool { return other.Reachable && other.Address == lost.Address })
+	})
 	m.Logic = newestLogic(m.Members)
 	return m
 }
@@ -139,6 +148,9 @@ func (m *Map) Holder(c Coord) *Member {
 	}
 	return nil
 }
+
+// CutOffKeepers returns one cell of each process that keeps its server's places and cannot be reached.
+func (m *Map) CutOffKeepers() []*Member { return m.cutOff }
 
 // Joined returns the places of the cells that a call with no target goes to, in order, which the caller must not change.
 func (m *Map) Joined() []Coord { return m.joined }

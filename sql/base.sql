@@ -180,3 +180,22 @@ $body$;
 -- A request whose answer is small, as JSON rows.
 CREATE OR REPLACE FUNCTION narugn._ask(op text, args json) RETURNS SETOF json
 LANGUAGE plpgsql AS $body${{template "rows" ask "' || op || '" "args" "answer json"}}$body$;
+
+-- Has the process look for work of some kind when this transaction has ended. One that is not running
+-- looks when it starts, and goes on looking for as long as any transaction holds this lock.
+CREATE OR REPLACE FUNCTION narugn._wake(topic text) RETURNS void
+LANGUAGE plpgsql AS $body$
+DECLARE
+    woken constant text := coalesce(current_setting('narugn.woken', true), '');
+BEGIN
+    IF strpos(woken, topic) > 0 THEN
+        RETURN;
+    END IF;
+    PERFORM set_config('narugn.woken', woken || topic, true), pg_advisory_xact_lock_shared(x'6e617275676e574b'::bigint);
+    BEGIN
+        PERFORM narugn._ask('wake', json_build_object('topic', topic, 'xid', pg_current_xact_id()::text::bigint));
+    EXCEPTION WHEN connection_exception THEN
+        NULL;
+    END;
+END
+$body$;

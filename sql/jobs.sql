@@ -64,7 +64,6 @@ BEGIN
             coalesce(nullif(current_setting('role'), 'none'), session_user),
             CASE job.kind WHEN 'each' THEN 0 ELSE div(numbers + segment_size - 1, segment_size) END);
     INSERT INTO narugn.job_item SELECT id, segment, item FROM unnest(items) WITH ORDINALITY AS given(item, segment);
-    NOTIFY narugn_job_submitted;
     RETURN id;
 END
 $body$;
@@ -103,6 +102,7 @@ BEGIN
         PERFORM narugn._ask('job_check', json_build_object('task', task, 'is_logic', job.is_logic, 'target', target,
             'functions', ARRAY(SELECT name FROM narugn._job_functions)));
     END IF;
+    PERFORM narugn._wake('jobs');
     IF pg_has_role('narugn_admin', 'USAGE') THEN
         RETURN narugn._job_add_admin(job, items);
     END IF;

@@ -166,7 +166,7 @@ BEGIN
     END LOOP;
     PERFORM narugn._yield_to_dumps();
     EXECUTE format('DROP %s %s', aside.kind, aside.relation);
-    NOTIFY narugn_sweep; -- its types can go too
+    PERFORM narugn._wake('sweep'); -- its types can go too
     RETURN true;
 END
 $body$;

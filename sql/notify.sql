@@ -1,5 +1,4 @@
--- NOTIFY across the grid. Any role can send any NOTIFY, so the one here only wakes the process:
--- what it sends comes from a table that no user can write.
+-- NOTIFY across the grid. What the process sends comes from a table that no user can write.
 
 CREATE OR REPLACE FUNCTION narugn._post(channel text, payload text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $body$
@@ -15,7 +14,6 @@ BEGIN
     INSERT INTO narugn.outbox (once, channel, payload)
     VALUES (sha256(convert_to(ROW(pg_current_xact_id(), channel, payload)::text, 'UTF8')), channel, payload)
     ON CONFLICT DO NOTHING;
-    NOTIFY narugn_outbox;
 END
 $body$;
 
@@ -28,6 +26,7 @@ LANGUAGE plpgsql AS $body$
 BEGIN
     PERFORM narugn._configure('notify_all', json_build_object('channel', channel));
     PERFORM narugn._post(coalesce(channel, ''), coalesce(payload, ''));
+    PERFORM narugn._wake('outbox');
 END
 $body$;
 COMMENT ON FUNCTION narugn.notify_all(text, text) IS 'As pg_notify, on every reachable cell';

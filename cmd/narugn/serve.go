@@ -44,6 +44,7 @@ NARUGN_DB, NARUGN_PG or PGPASSFILE. NARUGN_DB and NARUGN_TASK take one value a l
 	flags.StringVar(&config.TLSCertFile, "tls-cert-file", "", "`FILE` with the grid port's certificate (default self-signed)")
 	flags.StringVar(&config.TLSKeyFile, "tls-key-file", "", "`FILE` with that certificate's key")
 	flags.StringVar(&config.HTTPListen, "http-listen", cell.DefaultHTTPListen, "`ADDRESS` of the web page and metrics")
+	flags.IntVar(&config.MaxConnections, "max-connections", 0, "at most `N` connections to each PostgreSQL server (default a share of a quarter of its max_connections)")
 	flags.IntVar(&config.Pool, "pool", cell.DefaultPool, "at most `N` connections to each database")
 	flags.DurationVar(&config.DeadAfter, "dead-after", cell.DefaultDeadAfter, "`TIME` of silence after which a neighbour is down")
 	flags.IntVar(&config.Slots, "slots", 0, "at most `N` job segments at once on each cell")

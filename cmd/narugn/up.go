@@ -42,6 +42,7 @@ remembered, and a changed one restarts the processes.`,
 	asJSON := flags.Bool("json", false, "print only each cell's URLs, with the password, and its process id")
 	flags.StringArrayVar(&programs, "task", nil, "let jobs run a program, as `NAME=PATH`; repeat it for several")
 	flags.IntVar(&given.Slots, "slots", 0, "at most `N` job segments at once on each cell")
+	flags.IntVar(&given.MaxConnections, "max-connections", 0, "at most `N` connections from each process to the server")
 	flags.IntVar(&given.Pool, "pool", 0, "at most `N` connections to each database (default 16)")
 	flags.DurationVar(&given.DeadAfter, "dead-after", 0, "`TIME` of silence after which a neighbour is down (default 5s)")
 
@@ -63,6 +64,7 @@ remembered, and a changed one restarts the processes.`,
 			setIf(flags.Changed("packed"), &s.Packed, given.Packed)
 			setIf(flags.Changed("task"), &s.Programs, given.Programs)
 			setIf(flags.Changed("slots"), &s.Slots, given.Slots)
+			setIf(flags.Changed("max-connections"), &s.MaxConnections, given.MaxConnections)
 			setIf(flags.Changed("pool"), &s.Pool, given.Pool)
 			setIf(flags.Changed("dead-after"), &s.DeadAfter, given.DeadAfter)
 		}

@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
-	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/narugn/narugn/grid"
@@ -15,159 +12,201 @@ import (
 	"github.com/narugn/narugn/internal/base/backoff"
 )
 
-// Peers is what a cell knows about others beyond its map.
+// Peers is what a process knows about other cells beyond its maps.
 type Peers interface {
-	// Find returns the address of the running cell of this cell's own server at a place, or "".
-	Find(ctx context.Context, place grid.Coord) (string, error)
-	// MayHold reports whether a cell of this cell's own server could be at a place.
-	MayHold(place grid.Coord) bool
-	// Merge takes in another cluster, or says why the two cannot be one.
-	Merge(ctx context.Context, cluster []*wire.Record) error
-	// Removed is told that a neighbour knows this cell to have been removed.
-	Removed()
+	// Find returns the addresses of other processes that may run a cell of a node's own server at a place.
+	Find(ctx context.Context, node *grid.Node, place grid.Coord) ([]string, error)
+	// Merge takes another cluster into a node's, or says why the two cannot be one.
+	Merge(ctx context.Context, node *grid.Node, cluster []*wire.Record) error
+	// Removed is told that a neighbour knows a node to have been removed.
+	Removed(node *grid.Node)
 }
 
 // How often a missing neighbour is looked for. A cell that starts dials its neighbours at once,
 // so these only matter when the network heals, or when just one side can dial.
-const (
-	firstRetry = 25 * time.Millisecond
-	knownRetry = time.Second
-	emptyRetry = 10 * time.Second
-)
+var redials = backoff.Policy{First: 50 * time.Millisecond, Longest: time.Second}
 
-// Dialer keeps one cell linked to its neighbours.
+const emptyRetry = 10 * time.Second
+
+// Dialer keeps a process's nodes linked to their neighbours in other processes.
 type Dialer struct {
-	host   *Host
-	node   *grid.Node
-	peers  Peers
-	logger *slog.Logger
-	sides  [4]chan chan<- struct{} // asks a side to try now, and to say when it has
-	isCopy atomic.Bool
+	host    *Host
+	nodes   *grid.Host
+	peers   Peers
+	due     chan struct{}
+	rescans chan chan<- struct{}
+
+	mu     sync.Mutex
+	copies map[*grid.Node]bool
 }
 
-// NewDialer makes the dialer of a cell. It does nothing until Run.
-func (h *Host) NewDialer(node *grid.Node, peers Peers, logger *slog.Logger) *Dialer {
-	d := &Dialer{host: h, node: node, peers: peers, logger: logger}
-	for i := range d.sides {
-		d.sides[i] = make(chan chan<- struct{})
-	}
-	return d
+// NewDialer makes the dialer of a process's nodes, and has the host accept their neighbours. It dials none until Run.
+func (h *Host) NewDialer(nodes *grid.Host, peers Peers) *Dialer {
+	h.dialer = &Dialer{host: h, nodes: nodes, peers: peers, due: make(chan struct{}, 1), rescans: make(chan chan<- struct{}), copies: map[*grid.Node]bool{}}
+	return h.dialer
 }
 
-// Run accepts and dials neighbours until ctx ends.
+// neighbour is what is known of the place on one side of a node. When it changes, trying again at once is worthwhile.
+type neighbour struct {
+	self, id, address string
+	place             grid.Coord
+	ownServer         bool // the place is in the polygon of the node's server
+}
+
+// attempt is the tries at one side.
+type attempt struct {
+	neighbour
+	running sync.Mutex
+	// Guarded by the dialer's lock.
+	due       time.Time // zero while a try runs
+	failures  int
+	complaint string
+}
+
+// Run dials until ctx ends.
 func (d *Dialer) Run(ctx context.Context) {
-	h := d.host
-	h.mu.Lock()
-	h.cells = append(h.cells, d)
-	h.mu.Unlock()
-	var sides sync.WaitGroup
-	for _, direction := range grid.Directions {
-		sides.Go(func() { d.keep(ctx, direction) })
+	var tries sync.WaitGroup
+	defer tries.Wait()
+	attempts, polygons, timer := map[grid.Side]*attempt{}, polygonCache{}, time.NewTimer(0)
+	for {
+		var rescanned chan<- struct{}
+		changed := d.nodes.Changed()
+		for first := true; first || rescanned != nil; first = false {
+			var round sync.WaitGroup
+			attempts = d.review(attempts, polygons)
+			timer.Reset(d.start(ctx, attempts, rescanned != nil, &tries, &round))
+			if done := rescanned; done != nil {
+				go func() {
+					round.Wait()
+					close(done)
+				}()
+				break
+			}
+			select {
+			case <-ctx.Done():
+				return
+			case rescanned = <-d.rescans:
+			case <-changed:
+			case <-d.due:
+			case <-timer.C:
+			}
+		}
 	}
-	sides.Wait()
-	h.mu.Lock()
-	h.cells = slices.DeleteFunc(h.cells, func(other *Dialer) bool { return other == d })
-	h.mu.Unlock()
+}
+
+// review returns the attempts of the sides that lack a link and may have a neighbour.
+func (d *Dialer) review(old map[grid.Side]*attempt, polygons polygonCache) map[grid.Side]*attempt {
+	attempts := map[grid.Side]*attempt{}
+	for _, side := range d.nodes.Unlinked() {
+		now := look(side, polygons)
+		if now.id == "" && now.address == "" && !now.ownServer {
+			continue
+		}
+		if attempts[side] = old[side]; attempts[side] == nil || attempts[side].neighbour != now {
+			attempts[side] = &attempt{neighbour: now, due: time.Now()}
+		}
+	}
+	return attempts
+}
+
+func look(side grid.Side, polygons polygonCache) neighbour {
+	m := side.Node.Map()
+	if m.Self == nil {
+		return neighbour{}
+	}
+	n := neighbour{self: m.Self.Id, place: m.Self.At.Step(side.Direction)}
+	n.ownServer = polygons.contains(m.Self.GetServer().GetPolygon(), n.place)
+	if holder := m.Holder(n.place); holder != nil && (holder.Reachable || !holder.Vacant) {
+		n.id, n.address = holder.Id, holder.Address
+	}
+	// Until a process that keeps its server's places has been reached, any of them may lead to it.
+	for _, keeper := range m.CutOffKeepers() {
+		if n.address == "" && polygons.contains(keeper.GetServer().GetPolygon(), n.place) {
+			n.address = keeper.Address
+		}
+	}
+	return n
+}
+
+// start begins the tries that are due, or all, and returns the time until the next.
+func (d *Dialer) start(ctx context.Context, attempts map[grid.Side]*attempt, all bool, tries, round *sync.WaitGroup) time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	next := time.Hour
+	for side, a := range attempts {
+		switch wait := time.Until(a.due); {
+		case all || !a.due.IsZero() && wait <= 0:
+			a.due = time.Time{}
+			round.Add(1)
+			tries.Go(func() {
+				defer round.Done()
+				d.try(ctx, side, a)
+			})
+		case !a.due.IsZero():
+			next = min(next, wait)
+		}
+	}
+	return next
+}
+
+func (d *Dialer) try(ctx context.Context, side grid.Side, a *attempt) {
+	a.running.Lock()
+	defer a.running.Unlock()
+	var refusal *grid.Fault
+	if self := side.Node.Map().Self; self != nil && self.Links&(1<<side.Direction) == 0 {
+		if refusal = refusalIn(d.connect(ctx, side.Node, a.neighbour)); a.id != "" {
+			side.Node.NoteRefusal(side.Direction, refusal.GetMessage())
+		}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	a.failures++
+	pause := redials.After(a.failures)
+	if a.due = time.Now().Add(pause); a.id == "" && a.address == "" {
+		a.due = time.Now().Truncate(emptyRetry).Add(emptyRetry) // all together, so that one look at the server does for all
+	}
+	// A neighbour that is starting refuses for a moment, which is not worth a warning.
+	if refusal != nil && a.id != "" && pause >= redials.Longest && refusal.GetCode() != a.complaint && ctx.Err() == nil {
+		a.complaint = refusal.GetCode()
+		d.host.logger.Warn("cannot link to a neighbour", "neighbour", a.place.String(), "reason", refusal.GetMessage(), "hint", refusal.GetHint())
+	}
+	select {
+	case d.due <- struct{}{}:
+	default:
+	}
 }
 
 // Rescan looks for the missing neighbours now, and waits for that or for ctx.
 func (d *Dialer) Rescan(ctx context.Context) {
-	d.isCopy.Store(false)
-	var sides sync.WaitGroup
-	for _, side := range d.sides {
-		sides.Go(func() {
-			tried := make(chan struct{})
-			select {
-			case side <- tried:
-			case <-ctx.Done():
-			}
-			select {
-			case <-tried:
-			case <-ctx.Done():
-			}
-		})
+	done := make(chan struct{})
+	select {
+	case d.rescans <- done:
+	case <-ctx.Done():
 	}
-	sides.Wait()
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
 }
 
-// RefusedAsCopy reports whether, since the last Rescan began, a neighbour has said that this cell is running elsewhere.
-func (d *Dialer) RefusedAsCopy() bool { return d.isCopy.Load() }
+// RefusedAsCopy reports whether, since it was last asked, a neighbour has said that a node's cell is running elsewhere.
+func (d *Dialer) RefusedAsCopy(node *grid.Node) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	defer delete(d.copies, node)
+	return d.copies[node]
+}
 
-// refused notes what a neighbour's refusal says about this cell.
-func (d *Dialer) refused(why error) {
+// refused notes what a neighbour's refusal says about a node.
+func (d *Dialer) refused(node *grid.Node, why error) {
 	if fault, ok := errors.AsType[*grid.Fault](why); ok {
 		switch fault.GetCode() {
 		case grid.ErrRemoved.GetCode():
-			d.peers.Removed()
+			d.peers.Removed(node)
 		case grid.ErrCopy.GetCode():
-			d.isCopy.Store(true)
-		}
-	}
-}
-
-// sight is what a side knows; when it changes, trying again at once is worthwhile.
-type sight struct {
-	self, neighbour, address string
-	place                    grid.Coord
-	linked, mayHold          bool
-}
-
-func (d *Dialer) look(direction grid.Direction) sight {
-	m := d.node.Map()
-	if m.Self == nil {
-		return sight{}
-	}
-	s := sight{self: m.Self.Id, place: m.Self.At.Step(direction), linked: m.Self.Links&(1<<direction) != 0}
-	if s.linked {
-		return s
-	}
-	if neighbour := m.At(s.place); neighbour != nil {
-		s.neighbour, s.address = neighbour.Id, neighbour.Address
-	}
-	s.mayHold = d.peers.MayHold(s.place)
-	return s
-}
-
-func (d *Dialer) keep(ctx context.Context, direction grid.Direction) {
-	var last sight
-	var complaint string
-	failures, retry := 0, time.NewTimer(0)
-	for {
-		changed := d.node.Changed()
-		now := d.look(direction)
-		if now != last {
-			last, failures = now, 0
-			retry.Reset(0)
-		}
-		var tried chan<- struct{}
-		select {
-		case <-ctx.Done():
-			return
-		case <-changed:
-			// The map changes in bursts, and each look rebuilds it.
-			time.Sleep(firstRetry / 5)
-			continue
-		case <-retry.C:
-		case tried = <-d.sides[direction]:
-			now = d.look(direction)
-		}
-		if !now.linked && (now.neighbour != "" || now.mayHold) {
-			refusal := refusalIn(d.connect(ctx, now))
-			failures++
-			pause := (backoff.Policy{First: 2 * firstRetry, Longest: knownRetry}).After(failures)
-			if now.neighbour == "" {
-				pause = emptyRetry
-			}
-			retry.Reset(pause)
-			// A neighbour that is starting refuses for a moment, which is not worth a warning.
-			if refusal != nil && pause >= knownRetry && refusal.GetCode() != complaint && ctx.Err() == nil {
-				complaint = refusal.GetCode()
-				d.logger.Warn("cannot link to a neighbour", "neighbour", now.place.String(), "reason", refusal.GetMessage(), "hint", refusal.GetHint())
-			}
-			d.node.NoteRefusal(direction, refusal.GetMessage())
-		}
-		if tried != nil {
-			close(tried)
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			d.copies[node] = true
 		}
 	}
 }
@@ -180,40 +219,65 @@ func refusalIn(err error) *grid.Fault {
 	return nil
 }
 
-func (d *Dialer) connect(ctx context.Context, s sight) (err error) {
-	for _, other := range d.host.at(s.place) {
-		if err = other.node.Admit(d.node.Hello(s.place)); err == nil {
-			return grid.Connect(d.node, other.node)
+func (d *Dialer) connect(ctx context.Context, node *grid.Node, n neighbour) (err error) {
+	for _, other := range d.nodes.At(n.place) { // of another server, or they would be linked already
+		if err = other.Admit(node.Hello(n.place)); err == nil {
+			return grid.Connect(node, other)
 		}
-		d.refused(err)
+		d.refused(node, err)
 	}
-	if s.address != "" {
-		if err = d.dial(ctx, s.address, s.place); err == nil {
+	if own := node.Map().Self; n.address != "" && own != nil && n.address != own.Address {
+		if err = d.dial(ctx, node, n.address, n.place); err == nil {
 			return nil
 		}
 	}
-	if !s.mayHold {
+	if !n.ownServer {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, d.host.deadAfter)
 	defer cancel()
-	address, findErr := d.peers.Find(ctx, s.place)
-	if address == "" || address == s.address {
-		return cmp.Or(err, findErr)
+	addresses, findErr := d.peers.Find(ctx, node, n.place)
+	for _, address := range addresses {
+		if address != n.address {
+			if err = d.dial(ctx, node, address, n.place); err == nil {
+				return nil
+			}
+		}
 	}
-	return d.dial(ctx, address, s.place)
+	return cmp.Or(err, findErr)
 }
 
-func (d *Dialer) dial(ctx context.Context, address string, place grid.Coord) error {
+func (d *Dialer) dial(ctx context.Context, node *grid.Node, address string, place grid.Coord) error {
 	return d.host.dial(ctx, address, func(_ context.Context, c *conn) (*grid.Node, *wire.Record, error) {
 		reply := &wire.Hello{}
-		if err := exchange(c, d.node.Hello(place), reply); err != nil {
-			d.refused(err)
+		if err := exchange(c, node.Hello(place), reply); err != nil {
+			d.refused(node, err)
 			return nil, nil, err
 		}
-		if err := d.node.Admit(reply); err != nil {
+		if err := node.Admit(reply); err != nil {
 			return nil, nil, refuse(c, err)
 		}
-		return d.node, reply.GetFrom(), c.write(&wire.Hello{Protocol: grid.Protocol})
+		return node, reply.GetFrom(), c.write(&wire.Hello{Protocol: grid.Protocol})
 	})
+}
+
+// polygonCache remembers which places are in which polygons, since exact geometry is slow.
+type polygonCache map[placeIn]bool
+
+type placeIn struct {
+	polygon string
+	place   grid.Coord
+}
+
+func (c polygonCache) contains(text string, place grid.Coord) bool {
+	inside, known := c[placeIn{text, place}]
+	if !known {
+		if len(c) > 4*grid.MaxCells {
+			clear(c)
+		}
+		polygon, err := grid.ParsePolygon(text)
+		inside = err == nil && polygon.Contains(place)
+		c[placeIn{text, place}] = inside
+	}
+	return inside
 }

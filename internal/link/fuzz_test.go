@@ -41,10 +41,9 @@ func newScript(sent []byte) *script {
 // aloof finds nobody and merges with nobody.
 type aloof struct{}
 
-func (aloof) Find(context.Context, grid.Coord) (string, error) { return "", nil }
-func (aloof) MayHold(grid.Coord) bool                          { return false }
-func (aloof) Removed()                                         {}
-func (aloof) Merge(_ context.Context, cluster []*wire.Record) error {
+func (aloof) Find(context.Context, *grid.Node, grid.Coord) ([]string, error) { return nil, nil }
+func (aloof) Removed(*grid.Node)                                             {}
+func (aloof) Merge(_ context.Context, _ *grid.Node, cluster []*wire.Record) error {
 	return grid.MapOf(cluster).Check()
 }
 
@@ -84,7 +83,7 @@ func FuzzStranger(f *testing.F) {
 // FuzzNeighbour sends anything from inside TLS, as a faulty cell with the secret could.
 func FuzzNeighbour(f *testing.F) {
 	server := &wire.Server{Id: "s", Name: "main", Polygon: "((0,0),(0,9),(9,9),(9,0))"}
-	peer := &wire.Record{Id: "peer", Boot: 7, Counter: 1, X: 2, Y: 1, Server: server, Links: 15}
+	peer := &wire.Record{Id: "peer", Boot: 7, Process: 7, Counter: 1, X: 2, Y: 1, Server: server, Links: 15}
 	messages := func(list ...proto.Message) []byte {
 		var sent bytes.Buffer
 		for _, message := range list {
@@ -100,8 +99,8 @@ func FuzzNeighbour(f *testing.F) {
 	f.Add(messages(hello, &wire.Hello{}, &wire.Batch{
 		Records: []*wire.Record{peer, {Id: "far", X: 3, Y: 1, Server: server, Links: 15}, {Id: "gone", Removed: true}},
 		Frames: []*wire.Frame{
-			{Boot: 7, Call: 1, Request: request}, {Boot: 7, Call: 1, Credit: 9}, {Boot: 7, Call: 1, Cancel: true},
-			{Boot: 7, Call: 1, Parts: []*wire.Part{{Stop: 2, Outcome: 1}}}, {Boot: 7, Call: 1, Detach: true},
+			{Process: 7, Call: 1, Request: request}, {Process: 7, Call: 1, Credit: 9}, {Process: 7, Call: 1, Cancel: true},
+			{Process: 7, Call: 1, Parts: []*wire.Part{{Stop: 2, Outcome: 1}}}, {Process: 7, Call: 1, Detach: true},
 		},
 	}))
 	f.Add(messages(&wire.Hello{Protocol: grid.Protocol, Introduce: true, Cluster: []*wire.Record{peer}}))
@@ -111,7 +110,7 @@ func FuzzNeighbour(f *testing.F) {
 		defer node.Close()
 		node.Handle("echo", func(ctx context.Context, task *grid.Task) error { return task.Emit(ctx, grid.Chunk{Data: task.Body}) })
 		node.Join(&wire.Record{Id: "self", X: 1, Y: 1, Server: server}, nil)
-		host.cells = []*Dialer{host.NewDialer(node, aloof{}, host.logger)}
+		host.NewDialer(node.Host(), aloof{})
 
 		script := newScript(sent)
 		s := &socket{Conn: script, in: bufio.NewReader(script)}

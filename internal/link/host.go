@@ -10,7 +10,6 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -24,11 +23,11 @@ import (
 // Host is one process's port for neighbours, shared by its cells.
 type Host struct {
 	secrets   secrets
+	dialer    *Dialer
 	deadAfter time.Duration
 	logger    *slog.Logger
 
 	mu    sync.Mutex
-	cells []*Dialer
 	links map[*provenConn]struct{}
 
 	unreadable atomic.Bool // the secret file, when last tried
@@ -38,12 +37,6 @@ type Host struct {
 func NewHost(secretFile string, deadAfter time.Duration, logger *slog.Logger) (*Host, error) {
 	h := &Host{secrets: secrets{path: secretFile}, deadAfter: deadAfter, logger: logger, links: map[*provenConn]struct{}{}}
 	return h, h.secrets.reload()
-}
-
-func (h *Host) local() []*Dialer {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return slices.Clone(h.cells)
 }
 
 // keys reads the secret file again.
@@ -125,26 +118,18 @@ func (h *Host) accept(ctx context.Context, c *conn) (*grid.Node, *wire.Record, e
 		return nil, nil, h.meet(ctx, c, hello)
 	}
 	var refusal error = grid.Faultf(grid.CodeRefused, "no cell at %v runs at this address", grid.Coord{X: hello.GetToX(), Y: hello.GetToY()})
-	for _, d := range h.at(grid.Coord{X: hello.GetToX(), Y: hello.GetToY()}) {
-		if refusal = d.node.Admit(hello); refusal != nil {
+	for _, node := range h.dialer.nodes.At(grid.Coord{X: hello.GetToX(), Y: hello.GetToY()}) {
+		if refusal = node.Admit(hello); refusal != nil {
 			continue
 		}
 		verdict := &wire.Hello{}
-		if err := exchange(c, d.node.Hello(grid.At(hello.GetFrom())), verdict); err != nil {
-			d.refused(verdict.GetRefusal())
+		if err := exchange(c, node.Hello(grid.At(hello.GetFrom())), verdict); err != nil {
+			h.dialer.refused(node, verdict.GetRefusal())
 			return nil, nil, err
 		}
-		return d.node, hello.GetFrom(), nil
+		return node, hello.GetFrom(), nil
 	}
 	return nil, nil, refuse(c, refusal)
-}
-
-// at returns this process's cells at a place. Cells of different clusters can share one.
-func (h *Host) at(place grid.Coord) []*Dialer {
-	return slices.DeleteFunc(h.local(), func(d *Dialer) bool {
-		self := d.node.Map().Self
-		return self == nil || self.At != place
-	})
 }
 
 // exchange sends one greeting and reads the next, which is an error if it is a refusal.

@@ -9,17 +9,17 @@ import (
 	"github.com/narugn/narugn/grid/wire"
 )
 
-// Introduce offers this cell's cluster to the cell process at an address. If that one accepts it,
+// Introduce offers a node's cluster to the cell process at an address. If that one accepts it,
 // having checked the merge, Introduce returns the records of the other cluster.
-func (d *Dialer) Introduce(ctx context.Context, address string) ([]*wire.Record, error) {
+func (d *Dialer) Introduce(ctx context.Context, node *grid.Node, address string) ([]*wire.Record, error) {
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		return nil, grid.Faultf(grid.CodeBadParameter, "the address is not of the form host:port").
 			WithHint("Give the address that the other cell's process has for neighbours (--listen, port 7400 by default).")
 	}
 	reply := &wire.Hello{}
 	err := d.host.dial(ctx, address, func(_ context.Context, c *conn) (*grid.Node, *wire.Record, error) {
-		hello := d.node.Hello(grid.Coord{})
-		hello.Introduce, hello.Cluster = true, d.node.Records()
+		hello := node.Hello(grid.Coord{})
+		hello.Introduce, hello.Cluster = true, node.Records()
 		return nil, nil, exchange(c, hello, reply)
 	})
 	if reply.GetRefusal() != nil {
@@ -42,13 +42,13 @@ func (h *Host) meet(ctx context.Context, c *conn, hello *wire.Hello) error {
 	for _, r := range hello.GetCluster() {
 		known[r.GetId()] = true
 	}
-	configured := slices.DeleteFunc(h.local(), func(d *Dialer) bool { return d.node.Map().Self == nil })
+	configured := h.dialer.nodes.Servers()
 	if len(configured) == 0 {
 		return refuse(c, grid.Faultf(grid.CodeNotReady, "the cell at that address is not configured").WithHint("Run configure_cell there first."))
 	}
-	d := configured[max(0, slices.IndexFunc(configured, func(d *Dialer) bool { return !known[d.node.Map().Self.GetId()] }))]
-	if err := d.peers.Merge(ctx, hello.GetCluster()); err != nil {
+	node := configured[max(0, slices.IndexFunc(configured, func(node *grid.Node) bool { return !known[node.Map().Self.GetId()] }))]
+	if err := h.dialer.peers.Merge(ctx, node, hello.GetCluster()); err != nil {
 		return refuse(c, err)
 	}
-	return c.write(&wire.Hello{Protocol: grid.Protocol, Cluster: d.node.Records()})
+	return c.write(&wire.Hello{Protocol: grid.Protocol, Cluster: node.Records()})
 }

@@ -149,7 +149,7 @@ func (c *Conn) HungUp() bool { return rawnet.HasInput(c.socket) }
 // Close waits for the backend to hang up, so that it is gone before another takes its place.
 func (c *Conn) Close() {
 	socket := c.pgx.PgConn().Conn()
-	if !c.pgx.IsClosed() && socket.SetDeadline(time.Now().Add(100*time.Millisecond)) == nil {
+	if !c.pgx.IsClosed() && socket.SetDeadline(time.Now().Add(time.Second)) == nil {
 		if _, err := socket.Write(encodeAll(&pgproto3.Terminate{})); err == nil {
 			_, _ = io.Copy(io.Discard, socket) // ends with the backend, or at the deadline
 		}

@@ -14,14 +14,17 @@ import (
 
 // atFault reports whether a cell is a cause of its call's failure, and not just stopped by it.
 func atFault(r grid.Report) bool {
-	return r.Outcome != grid.OK && r.Fault != nil && (r.Outcome == grid.Failed || r.Fault.GetCode() != grid.CodeCancelled)
+	return notOK(r) && r.Fault != nil && (r.Outcome == grid.Failed || r.Fault.GetCode() != grid.CodeCancelled)
 }
 
-func notOK(r grid.Report) bool { return r.Outcome != grid.OK }
+func notOK(r grid.Report) bool { return !r.Outcome.Fine() }
 
 // Conclude ends a call: quietly if every cell is OK, with a warning if the call is partial, and otherwise with an error.
 // A partial call still fails when no cell answered and some raised an error, since the call itself is then wrong.
 func Conclude(m *grid.Map, reports []grid.Report, partial bool, sink NoticeSink) error {
+	if len(reports) > 0 && !slices.ContainsFunc(reports, func(r grid.Report) bool { return r.Outcome != grid.Removed }) {
+		return grid.Faultf(grid.CodeUndefined, "every cell of the target left the grid during the call")
+	}
 	if !slices.ContainsFunc(reports, notOK) {
 		return nil
 	}

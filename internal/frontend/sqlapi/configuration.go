@@ -25,7 +25,7 @@ func (e *Endpoint) bindConfiguration() {
 	bindAsk(e, "api_connect", admin, func(ctx context.Context, r *request, a configurationArgs) error {
 		return members.Connect(ctx, a.Address, r)
 	})
-	bindAsk(e, "remove_cell", admin, func(ctx context.Context, _ *request, a configurationArgs) error {
+	bindAsk(e, "remove_cell", operation{adminOnly: true, stops: true}, func(ctx context.Context, _ *request, a configurationArgs) error {
 		if a.At == nil {
 			return grid.Faultf(grid.CodeBadParameter, "remove_cell needs a cell's coordinates")
 		}
@@ -40,6 +40,10 @@ func (e *Endpoint) bindConfiguration() {
 	})
 	bindAsk(e, "set_tag", operation{adminOnly: true, inside: true}, func(ctx context.Context, _ *request, a configurationArgs) error {
 		return members.SetTag(ctx, a.Key, a.Value)
+	})
+	bindAsk(e, "release", operation{adminOnly: true, stops: true}, func(context.Context, *request, rpc.None) error {
+		members.Release()
+		return nil
 	})
 	bindAsk(e, "cells", operation{inside: true}, e.listCells)
 }

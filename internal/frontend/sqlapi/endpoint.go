@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -16,6 +17,7 @@ import (
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/frontend/listener"
+	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/service/calls"
 	"github.com/narugn/narugn/internal/service/deploy"
 	"github.com/narugn/narugn/internal/service/jobs"
@@ -26,7 +28,10 @@ import (
 
 // Services are what the SQL functions of one cell ask.
 type Services struct {
+	// Ready reports whether the cell has finished starting.
+	Ready      func() bool
 	Node       *grid.Node
+	DB         *database.DB
 	Calls      *calls.Service
 	Deploy     *deploy.Service
 	Jobs       *jobs.Service
@@ -44,8 +49,10 @@ type Endpoint struct {
 	tokens     atomic.Pointer[map[string]string] // by user
 	backends   *lru.Cache[string, *backend]      // by process id
 
-	closed context.Context
-	close  context.CancelFunc
+	// configuring is read by each change of configuration until it has answered, since the change may be what stops the cell.
+	configuring sync.RWMutex
+	closed      context.Context
+	close       context.CancelFunc
 }
 
 // The logins of the endpoint.
@@ -57,12 +64,21 @@ const (
 // IsLogin reports whether a user name is the endpoint's.
 func IsLogin(user string) bool { return user == adminUser || user == plainUser }
 
+type wakeArgs struct {
+	Topic string `json:"topic"`
+	XID   uint64 `json:"xid"`
+}
+
 // New binds the services.
 func New(services Services) *Endpoint {
 	e := &Endpoint{Services: services, Key: strings.ToLower(rand.Text()), operations: map[string]operation{}}
 	e.backends, _ = lru.New[string, *backend](1024) // fails only for a size below one
 	e.closed, e.close = context.WithCancel(context.Background())
 	e.tokens.Store(&map[string]string{})
+	bindAsk(e, "wake", operation{inside: true, early: true}, func(_ context.Context, _ *request, a wakeArgs) error {
+		e.DB.WakeAfter(a.Topic, a.XID)
+		return nil
+	})
 	e.bindCalls()
 	e.bindConfiguration()
 	e.bindLogic()
@@ -88,7 +104,7 @@ func (e *Endpoint) Open(ctx context.Context, conn *pgx.Conn, address string) err
 	var admin, user string
 	err = conn.QueryRow(ctx, `INSERT INTO narugn.door (conninfo, admin_token, user_token, database_id, server_start)
 		SELECT $1::text || narugn._dblink_options($2), gen_random_uuid(), gen_random_uuid(), oid, pg_postmaster_start_time()
-		  FROM pg_database WHERE datname = current_database()
+		  FROM pg_database WHERE datname = current_database() AND set_config('synchronous_commit', 'off', true) <> '' -- a crash voids the row anyway
 		ON CONFLICT (only_row) DO UPDATE SET conninfo = excluded.conninfo, admin_token = excluded.admin_token, user_token = excluded.user_token,
 			database_id = excluded.database_id, server_start = excluded.server_start
 		RETURNING admin_token, user_token`, conninfo, encrypted).Scan(&admin, &user)
@@ -100,7 +116,11 @@ func (e *Endpoint) Open(ctx context.Context, conn *pgx.Conn, address string) err
 }
 
 // Close ends the endpoint's sessions.
-func (e *Endpoint) Close() { e.close() }
+func (e *Endpoint) Close() {
+	e.configuring.Lock()
+	defer e.configuring.Unlock()
+	e.close()
+}
 
 // Login returns how one of the endpoint's users logs in.
 func (e *Endpoint) Login(user string) (listener.Login, error) {

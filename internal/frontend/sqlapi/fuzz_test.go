@@ -35,7 +35,7 @@ func loneEndpoint(t testing.TB) *Endpoint {
 	node := grid.NewNode(grid.Options{})
 	t.Cleanup(node.Close)
 	node.Join(&wire.Record{Id: "only", X: 1, Y: 1, Server: &wire.Server{Name: "main"}}, nil)
-	d := New(Services{Node: node, Calls: calls.New(calls.Config{Node: node})})
+	d := New(Services{Ready: func() bool { return true }, Node: node, Calls: calls.New(calls.Config{Node: node})})
 	for name := range d.operations {
 		if !slices.Contains([]string{"query", "query_json", "query_columns", "exec", "execute", "last_call"}, name) {
 			delete(d.operations, name)

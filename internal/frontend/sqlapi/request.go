@@ -23,6 +23,10 @@ type operation struct {
 	writes bool
 	// inside allows it in a cell function or a task, which must not start calls of their own.
 	inside bool
+	// early allows it while the cell is starting.
+	early bool
+	// stops says that it may stop the cell, which must wait for the answer.
+	stops bool
 	// isCall makes its outcomes the session's last_call().
 	isCall bool
 

@@ -74,7 +74,7 @@ func (e *Endpoint) serve(ctx context.Context, conn *listener.Conn, rights caller
 	for err == nil && ctx.Err() == nil {
 		var text string
 		if text, err = receive(conn); err == nil {
-			err = response.end(e.answer(ctx, s, text, response))
+			err = e.respond(ctx, s, text, response)
 		}
 	}
 	if errors.Is(err, io.EOF) {
@@ -109,16 +109,28 @@ func receive(conn *listener.Conn) (string, error) {
 	return "", errNotOurs
 }
 
-func (e *Endpoint) answer(ctx context.Context, s *session, text string, response *response) error {
+// respond answers one request. Its error ends the session.
+func (e *Endpoint) respond(ctx context.Context, s *session, text string, response *response) error {
 	r, err := parseRequest(text)
 	if err != nil {
-		return err
+		return response.end(err)
 	}
 	r.session, r.response = s, response
 	op, known := e.operations[r.name]
-	if !known {
-		return grid.Faultf(grid.CodeUnsupported, "this cell's process does not know the request %q", r.name).WithHint("Restart it with the current release.")
+	switch {
+	case !known:
+		return response.end(grid.Faultf(grid.CodeUnsupported, "this cell's process does not know the request %q", r.name).WithHint("Restart it with the current release."))
+	case !op.early && !e.Ready():
+		return response.end(grid.Faultf(grid.CodeUnreachable, "the Narugn process of this database is starting").WithHint("Try again in a moment."))
+	case op.stops:
+		e.configuring.RLock()
+		defer e.configuring.RUnlock()
 	}
+	return response.end(r.answer(ctx, op))
+}
+
+func (r *request) answer(ctx context.Context, op operation) (err error) {
+	s := r.session
 	call := &lastCall{}
 	if op.isCall {
 		call.ended = make(chan struct{})
@@ -128,7 +140,7 @@ func (e *Endpoint) answer(ctx context.Context, s *session, text string, response
 		s.backend.mu.Unlock()
 	}
 	if op.columns != 0 {
-		response.begin(op.columns, r.values["intervalstyle"].Text)
+		r.begin(op.columns, r.values["intervalstyle"].Text)
 	}
 	if err := r.admit(op); err != nil {
 		return err

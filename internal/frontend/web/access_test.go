@@ -20,7 +20,7 @@ func testServer(t *testing.T, logIn func(context.Context, string, string) error)
 	cell := &Cell{Node: grid.NewNode(grid.Options{DeadAfter: time.Hour}), LogIn: logIn}
 	t.Cleanup(cell.Node.Close)
 	return newServer(t.Context(), Config{
-		Cells: func() []*Cell { return []*Cell{cell} }, Started: func() bool { return true }, Logger: slog.New(slog.DiscardHandler),
+		Cells: func() []*Cell { return []*Cell{cell} }, NotReady: func() string { return "" }, Logger: slog.New(slog.DiscardHandler),
 	})
 }
 

@@ -14,7 +14,7 @@ type Cell struct {
 	Stats *stats.Service
 	Jobs  Jobs
 	// Ping reads an answer from the cell's database.
-	Ping func() error
+	Ping func(context.Context) error
 	// LogIn has the cell's database check that a role has this password and may use Narugn.
 	LogIn func(ctx context.Context, role, password string) error
 }

@@ -21,9 +21,9 @@ func (s *server) serveReadiness(w http.ResponseWriter, _ *http.Request) {
 
 func (s *server) notReady() string {
 	cells := s.Cells()
-	switch {
-	case !s.Started():
-		return "the process is starting"
+	switch why := s.NotReady(); {
+	case why != "":
+		return why
 	case len(cells) == 0:
 		return "the process has no database"
 	}
@@ -32,7 +32,7 @@ func (s *server) notReady() string {
 		if m.Self == nil {
 			return `a database has no place in a grid; give it one with "narugn configure"`
 		}
-		if state, _ := m.State(m.Self); state != grid.StateUp {
+		if state, _ := m.State(m.Self); state != grid.StateUp && !m.Self.Joining {
 			return fmt.Sprintf(`a cell is %s; "narugn status" says why`, state)
 		}
 	}

@@ -33,13 +33,13 @@ type reply struct {
 }
 
 // answerTrace is a ping that also tells the way it came, even if the database then fails.
-func (c *Cell) answerTrace(_ context.Context, task *grid.Task, _ rpc.None, send func(string) error) error {
+func (c *Cell) answerTrace(ctx context.Context, task *grid.Task, _ rpc.None, send func(string) error) error {
 	var path []byte
 	for i, step := range task.Walked[1:] {
 		d, _ := grid.At(task.Walked[i]).Towards(grid.At(step))
 		path = append(path, moves[d])
 	}
-	pingErr := c.Ping()
+	pingErr := c.Ping(ctx)
 	if err := send(string(path)); err != nil {
 		return err
 	}

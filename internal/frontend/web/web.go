@@ -38,8 +38,8 @@ var embedded embed.FS
 type Config struct {
 	// Cells returns the cells that the process has now.
 	Cells func() []*Cell
-	// Started reports whether the process has finished starting.
-	Started func() bool
+	// NotReady says why the process is not serving all that it should, or is empty.
+	NotReady func() string
 	// Certificate is asked for once, when a client first speaks TLS.
 	Certificate func() (*tls.Certificate, error)
 	Version     string

@@ -69,7 +69,7 @@ func (s *state) checkRoom(ctx context.Context, given server) error {
 	if err != nil {
 		return err
 	}
-	switch needed := len(s.Size.cells())*cell.MinPool + 10; {
+	switch needed := s.processCount()*cell.MinConnections + 10; {
 	case major < 15:
 		return fmt.Errorf("the server at %s is PostgreSQL %d, and Narugn needs 15 or later; upgrade it, or leave out --pg", given.place(), major)
 	case !mayCreate:

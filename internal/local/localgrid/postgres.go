@@ -14,12 +14,28 @@ const ownConnections = 200
 
 func (f *folder) privateServer() (*pgserver.Server, error) {
 	// Beside its pool, each cell has room for a session that makes a call.
-	perCell := cmp.Or(f.Settings.Pool, cell.DefaultPool) + 1
+	perCell := max(cell.MinConnections, cmp.Or(f.Settings.Pool, cell.DefaultPool)+1) + 1
 	return pgserver.Open(pgserver.Config{
 		Dir:      f.path(postgresDir),
 		Settings: map[string]string{"max_connections": strconv.Itoa(len(f.Size.cells())*perCell + ownConnections)},
 		Progress: f.progress,
 	})
+}
+
+func (s *state) processCount() int {
+	if s.Settings.Packed {
+		return 1
+	}
+	return len(s.Size.cells())
+}
+
+// serveFlags gives the processes all that the private server has been sized for, since nothing else uses it.
+func (s *state) serveFlags() []string {
+	settings := s.Settings
+	if s.Private && settings.MaxConnections == 0 {
+		settings.MaxConnections = max(cell.MinConnections, len(s.Size.cells())/s.processCount()*(cmp.Or(settings.Pool, cell.DefaultPool)+1))
+	}
+	return settings.flags()
 }
 
 // startServer starts the private server if the grid has one, and returns the server as the processes reach it.

@@ -114,7 +114,7 @@ func (f *folder) writeCredentials(password string) error {
 // start starts a process that reaches its databases at a server's URL, which has no password.
 func (f *folder) start(ctx context.Context, program string, p *process, bare server) (daemon.Ended, error) {
 	args := append(f.firstArguments(p), "--http-listen", p.httpAddress())
-	cmd := exec.CommandContext(context.WithoutCancel(ctx), program, append(args, f.Settings.flags()...)...)
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), program, append(args, f.serveFlags()...)...)
 	var databases []string
 	for _, at := range p.Cells {
 		databases = append(databases, bare.database(databaseName(at)))
@@ -166,15 +166,19 @@ func (s *state) stopProcesses(ctx context.Context) error {
 
 // Settings say how a grid's processes run. Zero values leave the defaults of `narugn serve`.
 type Settings struct {
-	Packed    bool              `json:"packed"`
-	Pool      int               `json:"pool"`
-	Slots     int               `json:"slots"`
-	DeadAfter time.Duration     `json:"dead_after"`
-	Programs  map[string]string `json:"programs"` // by task name
+	Packed         bool              `json:"packed"`
+	MaxConnections int               `json:"max_connections"`
+	Pool           int               `json:"pool"`
+	Slots          int               `json:"slots"`
+	DeadAfter      time.Duration     `json:"dead_after"`
+	Programs       map[string]string `json:"programs"` // by task name
 }
 
 func (s Settings) flags() []string {
 	var flags []string
+	if s.MaxConnections != 0 {
+		flags = append(flags, "--max-connections", strconv.Itoa(s.MaxConnections))
+	}
 	if s.Pool != 0 {
 		flags = append(flags, "--pool", strconv.Itoa(s.Pool))
 	}

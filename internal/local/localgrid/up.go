@@ -128,7 +128,7 @@ func (s *state) check(settings Settings) error {
 	}
 	return cell.Config{
 		Databases: []string{s.Server}, SecretFile: secretFile,
-		Pool: settings.Pool, Slots: settings.Slots, DeadAfter: settings.DeadAfter, Programs: settings.Programs,
+		MaxConnections: settings.MaxConnections, Pool: settings.Pool, Slots: settings.Slots, DeadAfter: settings.DeadAfter, Programs: settings.Programs,
 	}.Check()
 }
 

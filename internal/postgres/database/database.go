@@ -1,235 +1,283 @@
-// Package database is a cell's own database: its owner, and the pool of connections that its logins share.
+// Package database is the PostgreSQL servers that a process works on, and its cells' databases there.
 //
-// Of the connections that a cell may have, one holds the ownership lock and listens, one answers
-// pings, and one is kept free for the cell's own bookkeeping. The rest do users' work.
+// A [Server] has one connection of its own, and one pool for all its databases and logins.
+// A [DB] holds no connection unless it has work.
 package database
 
 import (
 	"cmp"
 	"context"
-	"maps"
+	"encoding/json"
+	"log/slog"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
-	"github.com/narugn/narugn/internal/postgres/dsn"
+	"github.com/narugn/narugn/internal/postgres/install"
 	"github.com/narugn/narugn/internal/postgres/owner"
 	"github.com/narugn/narugn/internal/postgres/pool"
 )
 
-// The bounds of a cell's connections.
-const (
-	DefaultPool = 16
-	MinPool     = 5
-)
+var resumes = backoff.Policy{First: 50 * time.Millisecond, Longest: 2 * time.Second}
 
-// The pool's names for the cell's own logins. No role has one of them, since they hold a zero byte.
-const (
-	adminLogin       = "\x00admin"
-	userLogin        = "\x00user"
-	bookkeepingLogin = "\x00bookkeeping"
-)
+// Events are what a database tells its cell. Each may be nil, and none may block.
+type Events struct {
+	// OnProblem is told why the database cannot be used, and "" when it can again.
+	OnProblem func(problem string)
+	OnRenamed func(name string)
+	OnDropped func()
+	// OnUninstalled is told that the database, when it came back, no longer had the core.
+	OnUninstalled func()
+}
 
-type request = pool.Request[*postgres.Conn]
-
-// DB is a database that this process owns.
+// DB is a database of a server. Until Claim it can only be read with Use. Register what is needed, then call Start.
 type DB struct {
-	*owner.Owner
 	Logic LogicLock
+	Events
 
-	timeout time.Duration
-	pool    *pool.Pool[*postgres.Conn]
-	pinger  postgres.Pinger
-	login   restrictedLogin
+	server    *Server
+	share     *pool.Database[*postgres.Conn]
+	logger    *slog.Logger
+	login     atomic.Pointer[pgx.ConnConfig] // the owner's
+	id        atomic.Uint32
+	defaults  atomic.Pointer[map[string]string] // the owner's own values of the callers' settings
+	user      restrictedLogin
+	listeners map[string][]func()
+	onConnect []func(context.Context, *pgx.Conn) error
+
+	problem                           atomic.Pointer[string] // nil while the database is in use
+	claimed, started, closed, refused atomic.Bool
 }
 
-// Open takes ownership of a database, to which it will have at most so many connections.
-func Open(ctx context.Context, config owner.Config, connections int) (db *DB, err error) {
-	db = &DB{timeout: config.DeadAfter, pool: pool.New[*postgres.Conn](connections - 2)}
-	db.pinger.Dial = func() (*postgres.Conn, error) {
-		return db.dialBookkeeping(db.Held(), map[string]string{"application_name": "narugn ping"})
+// Database returns the database that an owner's login leads to, whose number is given if it is known. Close it.
+func (s *Server) Database(login *pgx.ConnConfig, id uint32, logger *slog.Logger) *DB {
+	db := &DB{server: s, logger: logger, listeners: map[string][]func(){}}
+	if db.share = s.pool.Database(s.config.Pool); s.config.Alone {
+		db.share = s.pool.Database(max(1, s.config.Pool-1))
 	}
-	config.OnLost = func() {
-		db.pool.Expire(true)
-		db.pinger.Close()
-	}
-	config.OnProbe = func(settingsChanged bool) {
-		if db.pool.CloseIdle(); settingsChanged {
-			db.pool.Expire(false)
+	login = login.Copy()
+	login.Database = cmp.Or(login.Database, login.User)
+	db.login.Store(login)
+	db.id.Store(id)
+	db.problem.Store(new("its process is starting"))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.databases[db] = struct{}{}
+	return db
+}
+
+// Server returns the database's server.
+func (db *DB) Server() *Server { return db.server }
+
+// Logger returns the logger that names the database.
+func (db *DB) Logger() *slog.Logger { return db.logger }
+
+// Database returns the database's name.
+func (db *DB) Database() string { return db.login.Load().Database }
+
+// ID returns the database's number, once it has been claimed.
+func (db *DB) ID() uint32 { return db.id.Load() }
+
+// ConnConfig returns how the owner logs in now, to this database and no other.
+func (db *DB) ConnConfig() *pgx.ConnConfig { return db.server.Confine(db.login.Load(), db.ID()) }
+
+// Claim installs or upgrades the core, and makes the process the database's only owner.
+// With wait, it gives another process that has just died a moment to be found so.
+func (db *DB) Claim(ctx context.Context, wait bool) error {
+	var current bool
+	err := db.Use(ctx, func(conn *pgx.Conn) (err error) {
+		if current, err = install.IsCurrent(ctx, conn); err != nil || current {
+			return err
 		}
-	}
-	db.Owner, err = owner.Claim(ctx, config)
-	return db, err
-}
-
-// Ping reads an answer from the database.
-func (db *DB) Ping() (postgres.Pong, error) {
-	if err := db.Available(); err != nil {
-		return postgres.Pong{}, err
-	}
-	return db.pinger.Ping()
-}
-
-// PoolUse counts the connections, those outside the pool included.
-func (db *DB) PoolUse() pool.Use {
-	use := db.pool.Use()
-	if use.Open, use.Limit = use.Open+1, use.Limit+2; db.pinger.Connected() {
-		use.Open++
-	}
-	return use
-}
-
-// Conn is a connection of the pool. Release it.
-type Conn struct {
-	*postgres.Conn
-	db    *DB
-	lease *pool.Lease[*postgres.Conn]
-	// retiresAll ends the pool's sessions at the release.
-	retiresAll bool
-}
-
-// RetiringAll returns the connection for work that outdates the database's sessions: none that is open at its release is used again.
-func (c Conn) RetiringAll() Conn {
-	c.retiresAll = true
-	return c
-}
-
-// Release gives the connection back. What is left of a transaction is rolled back.
-func (c Conn) Release() {
-	if c.retiresAll {
-		c.db.pool.Expire(false)
-	}
-	c.lease.Release()
-}
-
-// Hold hands the connection over to its open transaction: see [postgres.Conn.Hold].
-func (c Conn) Hold(ctx context.Context) (*postgres.Held, error) {
-	// Once the database has been lost, nothing is known: after a crash, the id may have gone to another transaction.
-	held := c.db.Held()
-	return c.Conn.Hold(ctx, c.Release, func(_ context.Context, xid string) (status string) {
-		ctx, cancel := context.WithTimeout(held, c.db.timeout/2)
-		defer cancel()
-		for range (backoff.Policy{First: 10 * time.Millisecond, Longest: 100 * time.Millisecond}).Tries(ctx) {
-			err := c.db.Use(ctx, func(conn *pgx.Conn) error {
-				return conn.QueryRow(ctx, `SELECT coalesce(pg_xact_status($1::text::xid8), '')`, xid).Scan(&status)
-			})
-			if err == nil && status != "in progress" && held.Err() == nil {
-				return status
-			}
-		}
-		return ""
+		return owner.RequireUnclaimed(ctx, conn, wait)
 	})
-}
-
-// Acquire returns a connection for a session's work, waiting in turn if the pool is full, and the settings to run it with.
-// An admin's work runs as the database's owner, and a user's through a login that has only the rights of narugn_user.
-//
-// pg_stat_activity shows the work under name. If it comes again and again, work tells it from other work: see [pool.Request].
-func (db *DB) Acquire(ctx context.Context, session caller.Session, name, work string) (Conn, caller.Settings, error) {
-	if err := session.Settings.Check(); err != nil {
-		return Conn{}, nil, err
+	if err == nil && !current {
+		err = db.outsidePool(ctx, func() error { return install.Core(ctx, db.ConnConfig()) })
 	}
-	settings := session.Settings.With("application_name", name)
-	r := request{Login: adminLogin, Work: work, Suits: func(c *postgres.Conn) bool { return c.Suits(settings) }}
-	if session.Rights != caller.Admin {
-		r.Login = userLogin
+	if err == nil {
+		err = db.Use(ctx, func(conn *pgx.Conn) error { return db.claim(ctx, conn, wait) })
 	}
-	r.Dial = func() (*postgres.Conn, error) {
-		// A connection that starts with known values need not be given those that a caller shares.
-		config := db.ConnConfig()
-		setParams(config, db.Defaults(), postgres.Standard, map[string]string{"application_name": name, "narugn.inside": "on"})
-		if session.Rights != caller.Admin {
-			conn, err := db.login.dial(ctx, db, config)
-			return conn, dialFault(err)
-		}
-		return db.dialAsOwner(postgres.ConnectForWork(ctx, config, db.timeout))
+	return postgres.Fault(err)
+}
+
+func (db *DB) claim(ctx context.Context, conn *pgx.Conn, wait bool) error {
+	if err := db.server.Claim(ctx, conn, wait); err != nil {
+		return err
 	}
-	conn, err := db.acquire(ctx, r)
-	return conn, settings, err
-}
-
-// Use runs a short piece of the cell's own bookkeeping, as the owner. A connection is always kept free for that.
-func (db *DB) Use(ctx context.Context, work func(*pgx.Conn) error) error {
-	return db.use(ctx, true, work)
-}
-
-// UseLong is [DB.Use] for what can take long, and so waits its turn with users' work.
-func (db *DB) UseLong(ctx context.Context, work func(*pgx.Conn) error) error {
-	return db.use(ctx, false, work)
-}
-
-func (db *DB) use(ctx context.Context, reserved bool, work func(*pgx.Conn) error) error {
-	conn, err := db.acquire(ctx, request{Login: bookkeepingLogin, Reserved: reserved, Dial: func() (*postgres.Conn, error) {
-		return db.dialBookkeeping(ctx, map[string]string{"application_name": "narugn"})
-	}})
+	db.claimed.Store(true)
+	var id uint32
+	var values string
+	err := conn.QueryRow(ctx, `SELECT database_id, (SELECT json_object_agg(name, current_setting(name))::text FROM unnest($1::text[]) AS name) FROM narugn.claim`,
+		caller.Meaning).Scan(&id, &values)
 	if err != nil {
 		return err
 	}
-	defer conn.Release()
-	return work(conn.Driver())
+	db.id.Store(id)
+	s := db.server
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defaults := s.defaults[values]
+	if defaults == nil {
+		err = json.Unmarshal([]byte(values), &defaults)
+		// A session cannot start with a configuration that has been dropped since, or that its role may not see.
+		if name := "default_text_search_config"; !strings.HasPrefix(defaults[name], "pg_catalog.") {
+			delete(defaults, name)
+		}
+		s.defaults[values] = defaults
+	}
+	db.defaults.Store(&defaults)
+	return err
 }
 
-func (db *DB) acquire(ctx context.Context, r request) (Conn, error) {
-	if err := db.Available(); err != nil && !r.Reserved {
-		return Conn{}, err
-	}
-	lease, err := db.pool.Acquire(ctx, r)
-	switch {
-	case err == nil:
-		return Conn{Conn: lease.Conn, db: db, lease: lease}, nil
-	case ctx.Err() != nil:
-		return Conn{}, grid.Ended(grid.Skipped, ctx.Err())
-	}
-	return Conn{}, err
+// OnConnect has prepare called with a connection for bookkeeping, at Start and each time that the server is back,
+// before the database takes work. It must not ask for another connection. After an error it is called again.
+func (db *DB) OnConnect(prepare func(context.Context, *pgx.Conn) error) {
+	db.onConnect = append(db.onConnect, prepare)
 }
 
-func (db *DB) dialBookkeeping(ctx context.Context, more map[string]string) (*postgres.Conn, error) {
-	config := db.ConnConfig()
-	setParams(config, postgres.Bookkeeping(), more)
-	return db.dialAsOwner(postgres.Connect(ctx, config, db.timeout))
+// Start opens the database for work, and keeps it so until Close.
+func (db *DB) Start(ctx context.Context) error {
+	held := db.server.Held()
+	if err := db.Use(ctx, func(conn *pgx.Conn) error { return db.prepare(ctx, conn) }); err != nil {
+		return postgres.Fault(err)
+	}
+	db.started.Store(true)
+	if db.setProblem(""); held.Err() != nil {
+		db.setProblem("its database stopped answering")
+		db.server.running.Go(func() { db.keepResuming(db.server.ctx) })
+	}
+	return nil
 }
 
-func (db *DB) dialAsOwner(conn *postgres.Conn, err error) (*postgres.Conn, error) {
-	if err != nil {
-		db.NoteLogin(err)
+func (db *DB) prepare(ctx context.Context, conn *pgx.Conn) error {
+	for _, prepare := range db.onConnect {
+		if err := prepare(ctx, conn); err != nil {
+			return err
+		}
 	}
-	return conn, dialFault(err)
+	return nil
 }
 
-// setParams adds settings, which outrank those of the connection string however it spells their names.
-func setParams(config *pgx.ConnConfig, layers ...map[string]string) {
-	for _, layer := range layers {
-		maps.DeleteFunc(config.RuntimeParams, func(name, _ string) bool { return layer[strings.ToLower(name)] != "" })
-		maps.Copy(config.RuntimeParams, layer)
+// resume claims and prepares the database again.
+func (db *DB) resume(ctx context.Context) error {
+	held := db.server.Held()
+	err := db.Use(ctx, func(conn *pgx.Conn) error {
+		if err := db.claim(ctx, conn, false); err != nil {
+			return err
+		}
+		return db.prepare(ctx, conn)
+	})
+	if err = cmp.Or(err, held.Err()); err == nil {
+		db.setProblem("")
+	} else if grid.AsFault(postgres.Fault(err)).GetCode() == pgerrcode.UndefinedTable && db.OnUninstalled != nil {
+		db.OnUninstalled()
+	} else if reason := grid.AsFault(postgres.Fault(err)).GetMessage(); held.Err() == nil && !db.closed.Load() && reason != db.Problem() {
+		db.logger.Warn("waiting for the database", "reason", reason)
+		db.setProblem(reason)
+	}
+	return err
+}
+
+func (db *DB) keepResuming(ctx context.Context) {
+	for range resumes.Tries(ctx) {
+		if db.closed.Load() || db.Problem() == "" || db.resume(ctx) == nil {
+			return
+		}
 	}
 }
 
-func dialFault(err error) error {
-	if err == nil {
-		return nil
+// noteRefusal makes a wrong password the database's problem, until the owner can log in again.
+func (db *DB) noteRefusal(err error) {
+	fault := grid.AsFault(err)
+	if fault.GetCode() != pgerrcode.InvalidPassword || !db.started.Load() || db.refused.Swap(true) {
+		return
 	}
-	fault := postgres.ConnectFault(err)
-	if fault.GetCode() == grid.CodeForbidden {
-		const usual = "For narugn_user's work, the cell needs GRANT CONNECT ON DATABASE … TO narugn_user, and an owner with CREATEROLE."
-		return fault.WithHint("%s", cmp.Or(fault.GetHint(), usual))
-	}
-	return grid.Ended(grid.Unreachable, fault)
+	db.setProblem(fault.GetMessage())
+	db.share.Expire(false)
+	go func() {
+		defer db.refused.Store(false)
+		db.keepResuming(db.server.Held())
+	}()
 }
 
-// Sibling connects to another database of the same server, as the owner.
-func (db *DB) Sibling(ctx context.Context, database string) (*pgx.Conn, error) {
-	config := db.ConnConfig()
-	config.Database = database
-	config.RuntimeParams["application_name"] = "narugn: looking for a neighbour"
-	dsn.Pin(config, postgres.Bookkeeping())
-	conn, err := pgx.ConnectConfig(ctx, config)
-	if err != nil {
-		return nil, postgres.ConnectFault(err)
+// follow takes the names of the server's databases, by number.
+func (db *DB) follow(names map[uint32]string) {
+	switch name, exists := names[db.ID()]; {
+	case db.ID() == 0:
+	case !exists:
+		db.dropped()
+	case name != db.Database():
+		login := db.login.Load().Copy()
+		login.Database = name
+		if db.login.Store(login); db.started.Load() && db.OnRenamed != nil {
+			db.OnRenamed(name)
+		}
 	}
-	return conn, nil
+}
+
+// Dropped is the problem of a database that no longer exists.
+const Dropped = "its database has been dropped"
+
+func (db *DB) dropped() {
+	if db.claimed.Store(false); db.started.Load() && db.OnDropped != nil {
+		db.setProblem(Dropped)
+		db.OnDropped()
+	}
+}
+
+// Problem says why the database cannot be used now, or is empty.
+func (db *DB) Problem() string {
+	if problem := db.problem.Load(); problem != nil {
+		return *problem
+	}
+	return ""
+}
+
+// Available returns the error of work that cannot start, if the database is down.
+func (db *DB) Available() error {
+	if problem := db.Problem(); problem != "" {
+		return postgres.NotRun(problem)
+	}
+	return nil
+}
+
+func (db *DB) setProblem(problem string) {
+	if problem == "" {
+		db.problem.Store(nil)
+	} else {
+		db.problem.Store(&problem)
+	}
+	if db.OnProblem != nil {
+		db.OnProblem(problem)
+	}
+}
+
+// Close gives the database up. Work that has a connection may finish until ctx ends.
+func (db *DB) Close(ctx context.Context) {
+	if db.closed.Swap(true) {
+		return
+	}
+	s := db.server
+	s.mu.Lock()
+	delete(s.databases, db)
+	s.mu.Unlock()
+	if db.Problem() == "" {
+		db.setProblem("its process is letting it go")
+	}
+	db.share.Close(ctx)
+	// A process that stops ends all its claims at once.
+	if db.claimed.Load() && ctx.Err() == nil {
+		last := s.Database(db.login.Load(), db.ID(), db.logger)
+		defer last.Close(ctx)
+		if err := last.Use(ctx, func(conn *pgx.Conn) error { return s.Release(ctx, conn) }); err != nil {
+			db.logger.Debug("cannot end the claim", "error", err)
+		}
+	}
 }

@@ -2,13 +2,12 @@ package database
 
 import (
 	"context"
-	"errors"
 	"sync"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/postgres"
 )
 
@@ -26,7 +25,7 @@ func (l *restrictedLogin) dial(ctx context.Context, db *DB, config *pgx.ConnConf
 	delete(config.RuntimeParams, "options")
 	delete(config.RuntimeParams, "role")
 	conn, err := l.try(ctx, db, config.Copy())
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == pgerrcode.InvalidPassword {
+	if err != nil && grid.AsFault(err).GetCode() == pgerrcode.InvalidPassword {
 		l.password = "" // the work can change its own login's password
 		return l.try(ctx, db, config)
 	}
@@ -39,11 +38,11 @@ func (l *restrictedLogin) try(ctx context.Context, db *DB, config *pgx.ConnConfi
 		return conn.QueryRow(ctx, `SELECT login, password FROM narugn._prepare_login($1)`, l.password == "").Scan(&config.User, &password)
 	})
 	if err != nil {
-		return nil, err
+		return nil, dialFault(err)
 	}
 	if password != nil {
 		l.password = *password
 	}
 	config.Password, config.Database = l.password, db.Database()
-	return postgres.ConnectForWork(ctx, config, db.timeout)
+	return db.dial(ctx, postgres.ConnectForWork, config)
 }

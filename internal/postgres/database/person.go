@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/narugn/narugn/grid"
@@ -33,19 +35,23 @@ func (db *DB) AcquireAs(ctx context.Context, person Person, settings caller.Sett
 }
 
 func (db *DB) acquireAs(ctx context.Context, person Person, suits func(*postgres.Conn) bool) (Conn, error) {
-	return db.acquire(ctx, request{Login: person.Role, Suits: suits, Dial: func() (*postgres.Conn, error) {
+	return db.acquire(ctx, request{Login: person.Role, Work: person.Role, Suits: suits, Dial: func() (*postgres.Conn, error) {
 		config := db.ConnConfig()
 		config.User, config.Password, config.Database = person.Role, person.Password, db.Database()
 		config.RequireAuth = "scram-sha-256,md5,password"
 		// The role's own settings apply, and nothing that the URL sets for the owner.
 		config.RuntimeParams = map[string]string{"application_name": "narugn"}
-		setParams(config, db.HangUpCheck())
-		conn, err := postgres.ConnectForWork(ctx, config, db.timeout)
-		if err != nil {
-			return nil, personFault(err)
-		}
-		return conn, nil
+		setParams(config, db.server.HangUpCheck())
+		return db.server.dial(ctx, func() (*postgres.Conn, error) { return connectPerson(ctx, config, db.timeout()) })
 	}})
+}
+
+func connectPerson(ctx context.Context, config *pgx.ConnConfig, timeout time.Duration) (*postgres.Conn, error) {
+	conn, err := postgres.ConnectForWork(ctx, config, timeout)
+	if err != nil {
+		return nil, personFault(err)
+	}
+	return conn, nil
 }
 
 // personFault is shown to someone who has not logged in, so it leaves out where the database is.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync"
 
 	"github.com/jackc/pgx/v5"
 
@@ -31,6 +32,43 @@ type release struct {
 func Core(ctx context.Context, config *pgx.ConnConfig) error {
 	return release{migrations.FS, sqlapi.Script}.install(ctx, config)
 }
+
+// IsCurrent reports whether [Core] would find nothing to do in the database that conn is to. It costs far less.
+func IsCurrent(ctx context.Context, conn *pgx.Conn) (bool, error) {
+	var dblinkSchema *string
+	err := conn.QueryRow(ctx, `SELECT (SELECT nspname::text FROM pg_namespace WHERE oid = extnamespace) FROM pg_extension WHERE extname = 'dblink'
+		AND EXISTS (SELECT FROM pg_namespace AS n JOIN pg_class AS c ON relnamespace = n.oid JOIN pg_attribute ON attrelid = c.oid
+		             WHERE nspname = 'narugn' AND pg_get_userbyid(nspowner) = current_user AND relname = 'schema_migrations' AND attname = 'api')
+		AND pg_has_role(to_regrole('narugn_admin'), 'USAGE') AND to_regrole('narugn_user') IS NOT NULL`).Scan(&dblinkSchema)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	hash, known := apiHashes.Load(*dblinkSchema)
+	if !known {
+		script, err := sqlapi.Script(*dblinkSchema)
+		if err != nil {
+			return false, err
+		}
+		hash, _ = apiHashes.LoadOrStore(*dblinkSchema, hashOf(script))
+	}
+	steps, err := fs.Glob(migrations.FS, "*.up.sql")
+	if err != nil {
+		return false, err
+	}
+	var current bool
+	err = conn.QueryRow(ctx, `SELECT api = `+stamp+` AND version = split_part($2, '_', 1)::int FROM narugn.schema_migrations`, hash, steps[len(steps)-1]).Scan(&current)
+	return current, err
+}
+
+// apiHashes has the hash of the API's script for each schema that dblink has been found in.
+var apiHashes sync.Map
+
+func hashOf(script string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(script))) }
+
+// stamp tells whether the script with a hash ($1) is the one that ran last.
+const stamp = `concat_ws(' ', $1::text, 'narugn'::regnamespace::oid, 'narugn_user'::regrole::oid, version)`
 
 // Check says why [Core] would refuse a database, and changes nothing.
 func Check(ctx context.Context, config *pgx.ConnConfig) error {
@@ -99,8 +137,7 @@ func (r release) replaceAPI(ctx context.Context, tx pgx.Tx, db database) error {
 	if err != nil {
 		return err
 	}
-	const stamp = `concat_ws(' ', $1::text, 'narugn'::regnamespace::oid, 'narugn_user'::regrole::oid, version)`
-	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(script)))
+	hash := hashOf(script)
 	var current bool
 	err = tx.QueryRow(ctx, `SELECT api = `+stamp+` FROM narugn.schema_migrations`, hash).Scan(&current)
 	if err != nil || current {

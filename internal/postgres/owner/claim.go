@@ -1,214 +1,101 @@
 package owner
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"maps"
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/caller"
-	"github.com/narugn/narugn/internal/postgres"
-	"github.com/narugn/narugn/internal/postgres/dsn"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
-// Lock is the advisory lock that a cell's process holds in its database for as long as it runs.
+// A process holds one advisory lock on each server, in whichever database its connection is to, and writes
+// that lock's key into each database that it owns. pg_locks shows the locks of all databases, so anyone can
+// tell whether such a claim is live. When the process dies or is cut off, all its claims end together.
+const (
+	// lockClass is the first half of every process's lock, and its key is the second. It spells "naru".
+	lockClass = 0x6e617275
+	// ProcessesSQL lists the keys of the processes that are running on the server.
+	ProcessesSQL = `SELECT objid::int8 FROM pg_catalog.pg_locks WHERE locktype = 'advisory' AND classid = x'6e617275'::int AND objsubid = 2 AND granted`
+	// liveSQL holds for a row of narugn.claim that a running process has written in this very database, and not in one that this is a copy of.
+	liveSQL = `claim.database_id = (SELECT oid FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database()) AND claim.process IN (` + ProcessesSQL + `)`
+)
+
+// Lock is an advisory lock in a cell's database. Whoever holds it keeps every process from claiming the database.
 const Lock int64 = 0x6e617275676e01 // "narugn", 1
 
 // lockWait is how long a starting process waits for the backend of one that has just died.
 const lockWait = 2 * time.Second
 
-// claim is what one connection of the owner has found out.
-type claim struct {
-	held        context.Context // ends with the connection
-	end         context.CancelFunc
-	database    string
-	server      string            // tells it from every other server that the connection string may lead to
-	defaults    map[string]string // the owner's own values of the callers' settings
-	hangUpCheck map[string]string
-	settings    string // a digest of what decides a new session's settings; the probes update it
+var claimRetries = backoff.Policy{First: 5 * time.Millisecond, Longest: 100 * time.Millisecond}
+
+// ErrInUse refuses a database that another process has.
+func ErrInUse(database string) error {
+	return grid.Faultf(grid.CodeInUse, "another Narugn process already serves database %q", database).
+		WithHint("A database has one process. Stop the other one first.")
 }
 
-const (
-	// The server's start time, in a form that no setting changes.
-	serverSQL = `SELECT pg_catalog.timestamptz_send(pg_catalog.pg_postmaster_start_time()), pg_catalog.pg_is_in_recovery()`
-	// The restricted login's settings are left out, since each of its connections begins by removing them.
-	settingsSQL = `SELECT coalesce(string_agg(s::text, '' ORDER BY setdatabase, setrole), '') FROM pg_db_role_setting AS s
-		WHERE setdatabase = ANY (ARRAY[0, (SELECT oid FROM pg_database WHERE datname = current_database())])
-		  AND NOT starts_with(pg_get_userbyid(setrole), 'narugn_login_')`
-)
-
-// primary returns what tells a server from others. Its error sends the driver on to the next host.
-func primary(ctx context.Context, conn *pgconn.PgConn) (string, error) {
-	result := conn.ExecParams(ctx, serverSQL, nil, nil, nil, []int16{pgx.BinaryFormatCode}).Read()
-	if result.Err != nil {
-		return "", result.Err
+// Claimed reports whether some process owns the database that conn is to, whether or not that has the core.
+func Claimed(ctx context.Context, conn *pgx.Conn) (claimed bool, err error) {
+	var recorded bool
+	err = conn.QueryRow(ctx, `SELECT NOT pg_catalog.pg_try_advisory_xact_lock_shared($1),
+		EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'narugn' AND tablename = 'claim')`, Lock).Scan(&claimed, &recorded)
+	if err != nil || claimed || !recorded {
+		return claimed, err
 	}
-	if result.Rows[0][1][0] != 0 {
-		return "", grid.Faultf(grid.CodeNotReady, "its database is a standby").WithHint("Promote it, or point --db at the primary.")
-	}
-	return string(result.Rows[0][0]), nil
+	return ClaimedByProcess(ctx, conn)
 }
 
-// Database returns the database's name.
-func (o *Owner) Database() string { return o.claim.Load().database }
+// ClaimedByProcess is [Claimed] for a database that has the current core, and takes no account of [Lock].
+func ClaimedByProcess(ctx context.Context, conn *pgx.Conn) (claimed bool, err error) {
+	err = conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM narugn.claim WHERE `+liveSQL+`)`).Scan(&claimed)
+	return claimed, err
+}
 
-// Held returns a context that ends when the present claim does.
-func (o *Owner) Held() context.Context { return o.claim.Load().held }
+// RequireUnclaimed refuses a database that a process owns. With wait, it gives one that has just died a moment to be found so.
+func RequireUnclaimed(ctx context.Context, conn *pgx.Conn, wait bool) error {
+	return insist(ctx, conn, wait, func() (bool, error) {
+		claimed, err := Claimed(ctx, conn)
+		return !claimed, err
+	})
+}
 
-// ConnConfig returns how the owner logs in now, to the server that it owns the database on and to no other.
-func (o *Owner) ConnConfig() *pgx.ConnConfig {
-	config := o.login()
-	maps.Copy(config.RuntimeParams, o.HangUpCheck())
-	config.ValidateConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
-		if server, err := primary(ctx, conn); err != nil || server == o.claim.Load().server {
+// Claim makes the process the owner of the database that conn is to.
+func (o *Owner) Claim(ctx context.Context, conn *pgx.Conn, wait bool) error {
+	return insist(ctx, conn, wait, func() (bool, error) {
+		// Nothing need be flushed: if the server crashes, every claim ends and is made again.
+		tag, err := conn.Exec(ctx, `INSERT INTO narugn.claim (process, database_id)
+			SELECT $1, oid FROM pg_database WHERE datname = current_database() AND pg_try_advisory_xact_lock($2) AND set_config('synchronous_commit', 'off', true) <> ''
+			ON CONFLICT (only_row) DO UPDATE SET process = $1, database_id = excluded.database_id WHERE claim.process = $1 OR NOT (`+liveSQL+`)`, o.key, Lock)
+		return tag.RowsAffected() == 1, err
+	})
+}
+
+// Release ends the claim on the database that conn is to, while the process goes on.
+func (o *Owner) Release(ctx context.Context, conn *pgx.Conn) error {
+	_, err := conn.Exec(ctx, `DELETE FROM narugn.claim WHERE process = $1`, o.key)
+	return err
+}
+
+func insist(ctx context.Context, conn *pgx.Conn, wait bool, try func() (bool, error)) error {
+	waiting, cancel := context.WithTimeout(ctx, lockWait)
+	defer cancel()
+	for range claimRetries.Tries(waiting) {
+		if done, err := try(); done || err != nil {
 			return err
 		}
-		return grid.Faultf(grid.CodeUnreachable, "its connection string has led to another server than the one that it owns the database on")
-	}
-	return config
-}
-
-// Defaults returns the values that the owner's sessions start with, of the settings that are a caller's.
-func (o *Owner) Defaults() map[string]string { return o.claim.Load().defaults }
-
-// HangUpCheck returns the setting that stops a session's work when the process dies or hangs up.
-// It is empty for a server that cannot check, as on Windows.
-func (o *Owner) HangUpCheck() map[string]string { return o.claim.Load().hangUpCheck }
-
-func tryHangUpCheck(ctx context.Context, conn *pgx.Conn) (map[string]string, error) {
-	_, err := conn.Exec(ctx, `SET client_connection_check_interval = 500`)
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == pgerrcode.InvalidParameterValue {
-		return nil, nil
-	}
-	return map[string]string{"client_connection_check_interval": "500"}, err
-}
-
-// login reads the password anew, since the password file may have changed.
-func (o *Owner) login() *pgx.ConnConfig {
-	config := o.config.Conn.Copy()
-	if now, err := dsn.Parse(config.ConnString()); err == nil && now.Password != "" && now.User == config.User {
-		config.Password = now.Password
-	}
-	return config
-}
-
-func (o *Owner) connect(ctx context.Context) error {
-	config, found := o.login(), &claim{}
-	config.RuntimeParams["application_name"] = "narugn"
-	// The database's own timeouts could end the session before it has set anything.
-	dsn.Pin(config, map[string]string{"client_encoding": "UTF8", "statement_timeout": "0", "idle_session_timeout": "0"})
-	config.DefaultQueryExecMode = pgx.QueryExecModeExec // a pooler must be met with a reason, not a clash of statement names
-	config.OnNotification = func(_ *pgconn.PgConn, n *pgconn.Notification) {
-		for _, notify := range o.listeners[n.Channel] {
-			notify(n.Payload)
+		if !wait {
+			break
 		}
 	}
-	config.ValidateConnect = func(ctx context.Context, conn *pgconn.PgConn) (err error) {
-		found.server, err = primary(ctx, conn)
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, lockWait+2*o.config.DeadAfter)
-	defer cancel()
-	conn, err := pgx.ConnectConfig(ctx, config)
-	if err != nil {
-		fault := postgres.ConnectFault(err)
-		if fault.GetCode() == pgerrcode.ProtocolViolation { // how PgBouncer turns down settings, and logins
-			return pooled().WithDetail("%s", fault.GetMessage())
-		}
-		if fault.GetHint() == "" {
-			return fault.WithHint("Check that PostgreSQL runs at %s:%d, and the role, password and database in the URL.", config.Host, config.Port)
-		}
-		return fault
-	}
-	if err := o.lock(ctx, conn, found); err != nil {
-		conn.Close(ctx)
-		return postgres.Fault(err)
-	}
-	found.held, found.end = context.WithCancel(context.Background())
-	o.conn = conn
-	o.claim.Store(found)
-	return nil
+	return cmp.Or(ctx.Err(), ErrInUse(conn.Config().Database))
 }
 
-func pooled() *grid.Fault {
-	return grid.Faultf(grid.CodeUnsupported, "it is reached through a connection pooler, such as PgBouncer").
-		WithHint("A cell's process pools for itself and needs sessions of its own: point --db straight at PostgreSQL. Callers can use the pooler.")
-}
-
-func (o *Owner) lock(ctx context.Context, conn *pgx.Conn, found *claim) error {
-	// A pooler reports a pid of its own, but so does a proxy such as Neon's, which gives each client a backend.
-	// Only such a backend was started with the client's application_name; a pooler sets that afterwards.
-	var pid uint32
-	var startedForUs bool
-	err := conn.QueryRow(ctx, `SELECT pg_catalog.pg_backend_pid(), pg_catalog.current_database(),
-		(SELECT source = 'client' AND reset_val = 'narugn' FROM pg_catalog.pg_settings WHERE name = 'application_name'),
-		(SELECT pg_catalog.json_object_agg(name, pg_catalog.current_setting(name)) FROM pg_catalog.unnest($1::pg_catalog.text[]) AS name)`,
-		caller.Meaning).Scan(&pid, &found.database, &startedForUs, &found.defaults)
-	if err != nil {
-		return err
-	}
-	if pid != conn.PgConn().PID() && !startedForUs {
-		return pooled()
-	}
-	// A session cannot start with a configuration that has been dropped since, or that its role may not see.
-	if name := "default_text_search_config"; !strings.HasPrefix(found.defaults[name], "pg_catalog.") {
-		delete(found.defaults, name)
-	}
-	settings := postgres.Bookkeeping()
-	settings["lock_timeout"] = strconv.FormatInt(lockWait.Milliseconds(), 10)
-	// A process that is frozen or cut off loses the lock in time, so that another can take its place.
-	settings["idle_session_timeout"] = strconv.FormatInt((6 * o.config.DeadAfter).Milliseconds(), 10)
-	encoded, _ := json.Marshal(settings) // strings always encode
-	if _, err := conn.Exec(ctx, `SELECT pg_catalog.set_config(key, value, false) FROM pg_catalog.json_each_text($1)`, string(encoded)); err != nil {
-		return err
-	}
-	if found.hangUpCheck, err = tryHangUpCheck(ctx, conn); err != nil {
-		return err
-	}
-	_, err = conn.Exec(ctx, `SELECT pg_advisory_lock($1)`, Lock)
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == grid.CodeLockTimeout {
-		return grid.Faultf(grid.CodeInUse, "another Narugn process already serves database %q", found.database).
-			WithHint("A database has one process. Stop the other one first.")
-	} else if err != nil {
-		return err
-	}
-	return conn.QueryRow(ctx, settingsSQL).Scan(&found.settings)
-}
-
-// NoteLogin takes the error with which another of the owner's connections was refused.
-// A wrong password is the database's problem until a login works again.
-func (o *Owner) NoteLogin(err error) {
-	if fault := postgres.ConnectFault(err); fault.GetCode() == pgerrcode.InvalidPassword && o.Problem() == "" {
-		o.setProblem(fault.GetMessage())
-		o.refused.Store(true)
-	}
-}
-
-func (o *Owner) probe() error {
-	ctx, cancel := context.WithTimeout(o.ctx, o.config.DeadAfter*3/5)
-	defer cancel()
-	found := o.claim.Load()
-	before := found.settings
-	if err := o.conn.QueryRow(ctx, settingsSQL, pgx.QueryExecModeCacheStatement).Scan(&found.settings); err != nil {
-		return err
-	}
-	if o.config.OnProbe != nil {
-		o.config.OnProbe(found.settings != before)
-	}
-	if o.refused.Load() {
-		if conn, err := pgx.ConnectConfig(ctx, o.ConnConfig()); err == nil {
-			conn.Close(ctx)
-			o.refused.Store(false)
-			o.setProblem("")
-		}
-	}
-	return nil
+func hasCode(err error, code string) bool {
+	pgErr, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && pgErr.Code == code
 }

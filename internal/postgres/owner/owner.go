@@ -1,11 +1,12 @@
-// Package owner makes a process the only owner of a database. It keeps the one connection that holds the
-// lock, which also listens for notifications and tells whether the database is alive.
+// Package owner makes a process the only owner of its databases on a server. It keeps the one connection that holds the
+// process's lock, which also listens for notifications and tells whether the server is alive.
 package owner
 
 import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,22 +23,24 @@ var reconnects = backoff.Policy{First: 20 * time.Millisecond, Longest: time.Seco
 
 // Config describes an Owner. Its functions may be nil, and must not block.
 type Config struct {
-	Conn      *pgx.ConnConfig
+	// Logins lead to databases of the server. The connection is to the first that takes it.
+	Logins    []*pgx.ConnConfig
 	DeadAfter time.Duration
 	Logger    *slog.Logger
-	// OnProblem is told why the database cannot be used, and "" when it can again.
+	// OnProblem is told why the server cannot be used, and "" when it can again.
 	OnProblem func(problem string)
-	// OnLost is told that the connection has ended, and with it the claim.
+	// OnLost is told that the connection has ended, and with it every claim.
 	OnLost func()
-	// OnDropped is told that the database turns out no longer to exist.
+	// OnDropped is told that none of the logins' databases exists any longer.
 	OnDropped func()
-	// OnProbe is told each time that the database proves alive, and whether the settings that new sessions get have changed.
-	OnProbe func(settingsChanged bool)
+	// OnProbe is the health check, which runs on the connection five times in each DeadAfter.
+	OnProbe func(context.Context, *pgx.Conn) error
 }
 
-// Owner is a claim on a database. Register what is needed, then call Start.
+// Owner is a process's presence on a server. Register what is needed, then call Start.
 type Owner struct {
 	config    Config
+	key       int32 // of its lock
 	ctx       context.Context
 	stop      context.CancelFunc
 	running   sync.WaitGroup
@@ -46,17 +49,16 @@ type Owner struct {
 	requests  chan func(*pgx.Conn)
 
 	conn    *pgx.Conn
-	claim   atomic.Pointer[claim]
+	session atomic.Pointer[session]
 	problem atomic.Pointer[string] // nil while the database is in use
-	refused atomic.Bool            // the database has refused the owner's login on another connection
 
 	mu        sync.Mutex
 	interrupt context.CancelFunc
 }
 
-// Claim connects and takes the lock.
-func Claim(ctx context.Context, config Config) (*Owner, error) {
-	o := &Owner{config: config, listeners: map[string][]func(string){}, requests: make(chan func(*pgx.Conn), 16)}
+// Connect connects and takes the lock.
+func Connect(ctx context.Context, config Config) (*Owner, error) {
+	o := &Owner{config: config, key: rand.Int32(), listeners: map[string][]func(string){}, requests: make(chan func(*pgx.Conn), 16)}
 	o.problem.Store(new("its process is starting"))
 	if err := o.connect(ctx); err != nil {
 		return nil, err
@@ -71,30 +73,13 @@ func (o *Owner) Listen(channel string, notify func(payload string)) {
 	o.listeners[channel] = append(o.listeners[channel], notify)
 }
 
-// Listens reports whether the process itself listens on a channel.
-func (o *Owner) Listens(channel string) bool { return len(o.listeners[channel]) > 0 }
-
 // OnConnect has prepare called with the owner's connection, at Start and after each reconnection,
-// before the database takes work. After an error the owner connects again.
+// before the server takes work. After an error the owner connects again.
 func (o *Owner) OnConnect(prepare func(context.Context, *pgx.Conn) error) {
 	o.onConnect = append(o.onConnect, prepare)
 }
 
-// KeepAlive lets slow set-up run between Claim and Start without the lock timing out.
-func (o *Owner) KeepAlive(ctx context.Context, setUp func() error) error {
-	done := make(chan error, 1)
-	go func() { done <- setUp() }()
-	for {
-		select {
-		case err := <-done:
-			return err
-		case <-time.After(o.config.DeadAfter):
-			_ = o.conn.Ping(ctx) // Start finds out if it has broken
-		}
-	}
-}
-
-// Start opens the database for work, and keeps it so until Close.
+// Start opens the server for work, and keeps it so until Close.
 func (o *Owner) Start(ctx context.Context) error {
 	if err := o.prepare(ctx); err != nil {
 		return err
@@ -103,14 +88,14 @@ func (o *Owner) Start(ctx context.Context) error {
 	return nil
 }
 
-// Close gives the database up.
+// Close gives every database up.
 func (o *Owner) Close() {
 	o.stop()
 	o.running.Wait()
 	o.lose("its process is stopping")
 }
 
-// Problem says why the database cannot be used now, or is empty.
+// Problem says why the server cannot be used now, or is empty.
 func (o *Owner) Problem() string {
 	if problem := o.problem.Load(); problem != nil {
 		return *problem
@@ -158,16 +143,16 @@ func (o *Owner) run() {
 		if o.ctx.Err() != nil {
 			return
 		}
-		o.config.Logger.Warn("lost the database", "error", err)
+		o.config.Logger.Warn("lost the database server", "error", err)
 		if o.lose("its database stopped answering"); !o.reconnect() {
 			return
 		}
-		o.config.Logger.Info("the database is back")
+		o.config.Logger.Info("the database server is back")
 	}
 }
 
 func (o *Owner) lose(why string) {
-	o.claim.Load().end()
+	o.session.Load().end()
 	if o.setProblem(why); o.config.OnLost != nil {
 		o.config.OnLost()
 	}
@@ -178,13 +163,16 @@ func (o *Owner) lose(why string) {
 
 // watch listens and probes until the connection fails.
 func (o *Owner) watch() error {
-	for {
-		idle, wake := context.WithTimeout(o.ctx, o.config.DeadAfter/5)
+	for due := time.Now().Add(o.config.DeadAfter / 5); ; {
+		idle, wake := context.WithDeadline(o.ctx, due)
 		o.mu.Lock()
 		o.interrupt = wake
 		o.mu.Unlock()
-		for len(o.requests) > 0 {
+		for range len(o.requests) {
 			(<-o.requests)(o.conn)
+		}
+		if len(o.requests) > 0 {
+			wake()
 		}
 		var err error
 		for err == nil {
@@ -194,10 +182,37 @@ func (o *Owner) watch() error {
 		if o.conn.IsClosed() || o.ctx.Err() != nil {
 			return err
 		}
+		if time.Now().Before(due) {
+			continue
+		}
 		if err := o.probe(); err != nil {
 			return err
 		}
+		due = time.Now().Add(o.config.DeadAfter / 5)
 	}
+}
+
+func (o *Owner) probe() error {
+	ctx, cancel := context.WithTimeout(o.ctx, o.config.DeadAfter*3/5)
+	defer cancel()
+	if o.config.OnProbe == nil {
+		return o.conn.Ping(ctx)
+	}
+	return o.config.OnProbe(ctx, o.conn)
+}
+
+// Ask is [Owner.AsOwner] for a statement that returns something.
+func Ask[T any](ctx context.Context, o *Owner, read func(context.Context, *pgx.Conn) (T, error)) (value T, err error) {
+	answer := make(chan T, 1)
+	err = o.AsOwner(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		value, err := read(ctx, conn)
+		answer <- value
+		return err
+	})
+	if err != nil {
+		return value, postgres.Fault(err)
+	}
+	return <-answer, nil
 }
 
 func (o *Owner) reconnect() bool {
@@ -213,7 +228,7 @@ func (o *Owner) reconnect() bool {
 		fault := grid.AsFault(postgres.Fault(err))
 		if !logged[fault.GetCode()] {
 			logged[fault.GetCode()] = true
-			o.config.Logger.Warn("waiting for the database", "reason", fault.GetMessage())
+			o.config.Logger.Warn("waiting for the database server", "reason", fault.GetMessage())
 			o.setProblem(fault.GetMessage())
 		}
 		if fault.GetCode() == pgerrcode.InvalidCatalogName && o.config.OnDropped != nil {
@@ -226,7 +241,7 @@ func (o *Owner) reconnect() bool {
 // AsOwner runs a quick statement on the connection that lasts as long as the claim does, and fails if that ends first.
 // An OnConnect function is given that connection, and cannot use this.
 func (o *Owner) AsOwner(ctx context.Context, work func(context.Context, *pgx.Conn) error) error {
-	claim, done := o.claim.Load(), make(chan error, 1)
+	claim, done := o.session.Load(), make(chan error, 1)
 	if err := o.Available(); err != nil {
 		return err
 	}

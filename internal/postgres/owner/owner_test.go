@@ -3,7 +3,6 @@ package owner_test
 import (
 	"context"
 	"log/slog"
-	"strconv"
 	"testing"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/postgres/install"
 	"github.com/narugn/narugn/internal/postgres/owner"
 	"github.com/narugn/narugn/internal/test/testgrid"
 )
@@ -25,7 +25,7 @@ type watched struct {
 }
 
 func configFor(t *testing.T, db *testgrid.Database) owner.Config {
-	return owner.Config{Conn: db.Config(t), DeadAfter: grid.DefaultDeadAfter, Logger: slog.New(slog.DiscardHandler)}
+	return owner.Config{Logins: []*pgx.ConnConfig{db.Config(t)}, DeadAfter: grid.DefaultDeadAfter, Logger: slog.New(slog.DiscardHandler)}
 }
 
 func start(t *testing.T) watched {
@@ -34,9 +34,8 @@ func start(t *testing.T) watched {
 	config := configFor(t, w.db)
 	config.OnProblem = func(problem string) { w.events <- "problem: " + problem }
 	config.OnDropped = func() { w.events <- "dropped" }
-	config.OnProbe = func(changed bool) { w.events <- "changed: " + strconv.FormatBool(changed) }
 	var err error
-	w.Owner, err = owner.Claim(t.Context(), config)
+	w.Owner, err = owner.Connect(t.Context(), config)
 	require.NoError(t, err)
 	t.Cleanup(w.Close)
 	w.Listen("news", func(payload string) { w.events <- "news: " + payload })
@@ -71,15 +70,21 @@ func (w watched) admin(t *testing.T, sql string, args ...any) {
 
 func TestADatabaseHasOneOwner(t *testing.T) {
 	w := start(t)
-	_, err := owner.Claim(t.Context(), configFor(t, w.db))
-	assert.Equal(t, grid.CodeInUse, grid.AsFault(err).GetCode())
-	require.NoError(t, w.Available())
-
-	w.Close()
-	require.Error(t, w.Held().Err())
-	next, err := owner.Claim(t.Context(), configFor(t, w.db))
+	require.NoError(t, install.Core(t.Context(), w.db.Config(t)))
+	conn := w.db.Connect(t)
+	require.NoError(t, w.Claim(t.Context(), conn, false))
+	next, err := owner.Connect(t.Context(), configFor(t, w.db))
 	require.NoError(t, err)
+	defer next.Close()
+	assert.Equal(t, grid.CodeInUse, grid.AsFault(next.Claim(t.Context(), conn, false)).GetCode())
+
+	require.NoError(t, w.Release(t.Context(), conn))
+	require.NoError(t, next.Claim(t.Context(), conn, false))
+	assert.Equal(t, grid.CodeInUse, grid.AsFault(w.Claim(t.Context(), conn, false)).GetCode())
+
 	next.Close()
+	require.Error(t, next.Held().Err())
+	require.NoError(t, w.Claim(t.Context(), conn, true))
 }
 
 func TestALostClaimIsMadeAgain(t *testing.T) {
@@ -123,17 +128,9 @@ func TestEveryRequestEndsWhenTheClaimDoes(t *testing.T) {
 	w.await(t, "dropped")
 }
 
-func TestNewSettingsAreNoticed(t *testing.T) {
-	w := start(t)
-	w.await(t, "changed: false")
-	w.admin(t, `ALTER ROLE postgres IN DATABASE `+w.db.Name+` SET work_mem = '5MB'`)
-	w.await(t, "changed: true")
-	w.await(t, "changed: false")
-}
-
 func TestOtherConnectionsKeepToTheOwnedServer(t *testing.T) {
 	w := start(t)
-	config := w.ConnConfig()
+	config := w.Confine(w.db.Config(t), 0)
 	conn, err := pgx.ConnectConfig(t.Context(), config)
 	require.NoError(t, err)
 	require.NoError(t, conn.Close(t.Context()))

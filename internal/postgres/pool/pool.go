@@ -1,8 +1,13 @@
-// Package pool shares a bounded number of connections fairly. It knows nothing of PostgreSQL, so its tests run in simulated time.
+// Package pool shares a bounded number of connections fairly between the databases of one server.
+// It knows nothing of PostgreSQL, so its tests run in simulated time.
+//
+// Requests for the same work form a queue, and a free place goes to the queue that holds the fewest. One place is kept
+// for bookkeeping, and a quarter of the rest for work that has none and is not known to be slow.
 package pool
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -10,7 +15,6 @@ import (
 
 // Conn is what a pool holds.
 type Conn interface {
-	comparable
 	// Recycle readies it for other work, and reports whether it could.
 	Recycle() bool
 	// HungUp reports whether the other end has closed it while it was idle.
@@ -20,11 +24,23 @@ type Conn interface {
 	Abort()
 }
 
-// How long an idle connection is kept.
+// Class is a kind of work.
+type Class uint8
+
+// The classes.
 const (
-	spareIdle = 10 * time.Second
-	warmIdle  = 10 * time.Minute // for as many as there are lanes
+	Foreground Class = iota
+	// Background takes at most half of what slow work may.
+	Background
+	// Bookkeeping is short, and may take the one place that the others leave free.
+	Bookkeeping
 )
+
+// ErrNoSlot, within the error of a dial, says that the server has no room for another connection just now.
+var ErrNoSlot = errors.New("the server has no free connection slot")
+
+// ErrClosed is the error of a request for a database that has been closed.
+var ErrClosed = errors.New("the database is closed")
 
 // Request asks for a connection.
 type Request[C Conn] struct {
@@ -32,113 +48,192 @@ type Request[C Conn] struct {
 	Login string
 	// Suits, if set, chooses among the idle ones.
 	Suits func(C) bool
-	// Work names work that comes again and again, such as by its SQL. Once it has proved quick, it takes turns on a few connections.
-	Work string
-	// Reserved may take the one place that other requests leave free. It is for short bookkeeping.
-	Reserved bool
-	Dial     func() (C, error)
+	// Work names the work, such as by its SQL, on every database and each time that it comes.
+	Work  string
+	Class Class
+	Dial  func() (C, error)
 }
 
-// Pool is a set of connections.
+// Pool is the connections to one server.
 type Pool[C Conn] struct {
-	limit int
+	// patience is how long a request keeps dialling a full server, if none of the pool's own connections may come free.
+	patience time.Duration
 
-	mu      sync.Mutex
-	all     map[*Lease[C]]struct{} // dialling, busy, idle and closing
-	idle    []*Lease[C]            // the most recently used last
-	working int                    // busy, and not reserved
-	waiting []*waiter[C]
-	quick   quickWork
-	timer   *time.Timer
+	mu       sync.Mutex
+	limit    int
+	open     int // dialling, busy, idle and closing
+	working  int // busy, other than for bookkeeping
+	dialling int
+	idle     []*Lease[C] // the most recently used last
+	queues   []*queue[C] // those with waiters, the longest unserved first
+	byWork   map[queueKey]*queue[C]
+	paces    map[queueKey]pace
+	waiting  int
+	timer    *time.Timer
+	// Until fullUntil, the server is taken to have no room for more than the pool has.
+	fullUntil time.Time
 }
+
+// New returns a pool of at most limit connections.
+func New[C Conn](limit int, patience time.Duration) *Pool[C] {
+	return &Pool[C]{limit: limit, patience: patience, byWork: map[queueKey]*queue[C]{}, paces: map[queueKey]pace{}}
+}
+
+// SetLimit changes the limit. Connections beyond it close as they become idle.
+func (p *Pool[C]) SetLimit(limit int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.limit = limit
+	for excess := p.open - limit; excess > 0 && len(p.idle) > 0; excess-- {
+		p.closeLater(p.idle[0])
+	}
+	p.dispatch(time.Now())
+}
+
+// Database is one database's share of a pool.
+type Database[C Conn] struct {
+	pool *Pool[C]
+
+	// Guarded by the pool's lock.
+	limit   int
+	leases  []*Lease[C]
+	waiting int
+	closed  bool
+	emptied chan struct{} // closed when a closed database has no connection left
+}
+
+// Database returns a share of at most limit connections. If that is one, bookkeeping may open a second beside work.
+func (p *Pool[C]) Database(limit int) *Database[C] { return &Database[C]{pool: p, limit: limit} }
 
 // Lease is a place in the pool, with its connection.
 type Lease[C Conn] struct {
 	Conn C
-	pool *Pool[C]
+	db   *Database[C]
 
 	// Guarded by the pool's lock.
-	login                    string
-	busy, dialling, reserved bool
-	inLane, expired          bool
-	work                     workID
-	since, idleSince         time.Time
-	replaces                 *Lease[C] // an idle one that has to close before this one opens
+	login            string
+	queue            *queue[C] // that it is, or was last, for
+	busy, dialling   bool
+	inLane, expired  bool
+	since, idleSince time.Time
+	replaces         *Lease[C] // an idle one that has to close before this one opens
 }
 
-type waiter[C Conn] struct {
-	*Request[C]
-	work workID
-	got  chan *Lease[C]
-}
-
-// New returns a pool of at most limit connections.
-func New[C Conn](limit int) *Pool[C] {
-	return &Pool[C]{limit: limit, all: map[*Lease[C]]struct{}{}, quick: quickWork{}}
-}
-
-// Use is a pool's connections at one moment.
+// Use is some connections at one moment.
 type Use struct {
 	Open    int `json:"open"`
 	Busy    int `json:"busy"`
 	Waiting int `json:"waiting"`
 	Limit   int `json:"limit"`
-	// Full says that no more work can have a connection.
+	// Full says that no more slow work can have a connection.
 	Full bool `json:"-"`
+	// Crowded says that work is waiting for a connection, on any database of the server.
+	Crowded bool `json:"-"`
 }
 
-// Use counts the connections.
+// Use counts the server's connections.
 func (p *Pool[C]) Use() Use {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Use{Open: len(p.all), Busy: len(p.all) - len(p.idle), Waiting: len(p.waiting), Limit: p.limit, Full: p.full()}
+	return Use{Open: p.open, Busy: p.open - len(p.idle), Waiting: p.waiting, Limit: p.limit, Full: p.working >= slowShare(p.limit), Crowded: p.waiting > 0}
 }
 
-func (p *Pool[C]) full() bool { return p.working >= p.limit-1 }
+// Use counts the database's connections.
+func (d *Database[C]) Use() Use {
+	p := d.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	use, working := Use{Open: len(d.leases), Waiting: d.waiting, Limit: d.limit, Crowded: p.waiting > 0}, 0
+	for _, l := range d.leases {
+		if l.busy {
+			if use.Busy++; l.queue.class != Bookkeeping {
+				working++
+			}
+		}
+	}
+	use.Full = working >= slowShare(d.limit) || p.working >= slowShare(p.limit)
+	return use
+}
 
-// Acquire returns a connection, waiting in turn if the pool is full. Release it. The error is ctx's or Dial's.
-func (p *Pool[C]) Acquire(ctx context.Context, request Request[C]) (*Lease[C], error) {
+// Capacity is how many connections one piece of slow work can hold at once.
+func (p *Pool[C]) Capacity() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slowShare(p.limit)
+}
+
+// Acquire returns a connection, waiting in turn if there is none to be had. Release it. The error is ctx's, Dial's or [ErrClosed].
+func (d *Database[C]) Acquire(ctx context.Context, request Request[C]) (*Lease[C], error) {
+	var refusedAt time.Time
 	for {
-		l, err := p.take(ctx, &waiter[C]{Request: &request, work: idOf(request.Work)})
+		l, err := d.take(ctx, &waiter[C]{Request: &request, db: d})
 		if err != nil {
 			return nil, err
 		}
-		if l.dialling {
-			return l, l.dial(request.Dial)
+		if !l.dialling {
+			if l.since.Sub(l.idleSince) < time.Millisecond || !l.Conn.HungUp() {
+				return l, nil
+			}
+			l.Discard()
+			continue
 		}
-		if l.since.Sub(l.idleSince) < time.Millisecond || !l.Conn.HungUp() {
-			return l, nil
+		replaced := l.replaces != nil
+		if err = l.dial(request.Dial); !errors.Is(err, ErrNoSlot) {
+			return l, err
 		}
-		l.Discard()
+		if refusedAt.IsZero() {
+			refusedAt = time.Now()
+		}
+		if time.Since(refusedAt) >= d.pool.patience && (replaced || request.Class == Bookkeeping || d.pool.Use().Busy == 0) {
+			return nil, err
+		}
 	}
 }
 
 func (l *Lease[C]) dial(dial func() (C, error)) error {
 	l.closeReplaced()
 	conn, err := dial()
+	p := l.db.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if errors.Is(err, ErrNoSlot) {
+		p.fullUntil = time.Now().Add(fullFor)
+	}
 	if err != nil {
-		l.Discard()
+		p.put(l, false)
 		return err
 	}
-	l.pool.mu.Lock()
-	defer l.pool.mu.Unlock()
 	l.Conn, l.dialling, l.since = conn, false, time.Now()
-	l.pool.dispatch(l.since)
+	p.dialling--
+	p.dispatch(l.since)
 	return nil
 }
 
 func (l *Lease[C]) closeReplaced() {
-	if l.replaces != nil {
-		l.replaces.Conn.Close()
+	if old := l.replaces; old != nil {
+		old.Conn.Close()
+		p := l.db.pool
+		p.mu.Lock()
+		defer p.mu.Unlock()
 		l.replaces = nil
+		old.db.forget(old)
 	}
 }
 
 // Release gives the connection back, or closes it if it cannot be used again.
 func (l *Lease[C]) Release() {
-	if l.dialling || !l.Conn.Recycle() || !l.pool.put(l, true) {
-		l.Discard()
+	if !l.dialling && l.Conn.Recycle() {
+		p := l.db.pool
+		p.mu.Lock()
+		keep := !l.expired && p.open <= p.limit && len(l.db.leases) <= l.db.limit
+		if keep {
+			p.put(l, true)
+		}
+		if p.mu.Unlock(); keep {
+			return
+		}
 	}
+	l.Discard()
 }
 
 // Discard closes the connection in place of Release.
@@ -146,153 +241,92 @@ func (l *Lease[C]) Discard() {
 	if l.closeReplaced(); !l.dialling {
 		l.Conn.Close()
 	}
-	l.pool.put(l, false)
-}
-
-func (p *Pool[C]) take(ctx context.Context, w *waiter[C]) (*Lease[C], error) {
-	p.mu.Lock()
-	if len(p.waiting) == 0 {
-		if l := p.grant(w, time.Now()); l != nil {
-			p.mu.Unlock()
-			return l, nil
-		}
-	}
-	w.got = make(chan *Lease[C], 1)
-	p.waiting = append(p.waiting, w)
-	p.dispatch(time.Now())
-	p.mu.Unlock()
-
-	select {
-	case l := <-w.got:
-		return l, nil
-	case <-ctx.Done():
-	}
-	p.mu.Lock()
-	p.waiting = slices.DeleteFunc(p.waiting, func(other *waiter[C]) bool { return other == w })
-	p.mu.Unlock()
-	select {
-	case l := <-w.got:
-		l.Release()
-	default:
-	}
-	return nil, ctx.Err()
-}
-
-// dispatch serves the waiters in order. Those that want the same never overtake each other.
-func (p *Pool[C]) dispatch(now time.Time) {
-	type queue struct {
-		login           string
-		quick, reserved bool
-	}
-	refused := make([]queue, 0, 4)
-	p.waiting = slices.DeleteFunc(p.waiting, func(w *waiter[C]) bool {
-		q := queue{w.Login, p.quick.has(w.work, now), w.Reserved}
-		if slices.Contains(refused, q) {
-			return false
-		}
-		l := p.grant(w, now)
-		if l == nil {
-			refused = append(refused, q)
-			return false
-		}
-		w.got <- l
-		return true
-	})
-	if len(p.waiting) > 0 && p.timer == nil && len(p.all)-len(p.idle) < p.limit {
-		p.timer = time.AfterFunc(overdueAfter/4, func() {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.timer = nil
-			p.dispatch(time.Now())
-		})
-	}
-}
-
-// grant returns an idle connection, or an empty place, or nil.
-func (p *Pool[C]) grant(w *waiter[C], now time.Time) *Lease[C] {
-	if !w.Reserved && p.full() {
-		return nil
-	}
-	quick, load := p.quick.has(w.work, now), p.loadOf(w.Login, now)
-	if quick && !load.hasLane() {
-		return nil
-	}
-	var l *Lease[C]
-	for i, idle := range slices.Backward(p.idle) {
-		if idle.login == w.Login && (w.Suits == nil || w.Suits(idle.Conn)) {
-			l, p.idle = idle, slices.Delete(p.idle, i, i+1)
-			break
-		}
-	}
-	if l == nil {
-		if !load.mayDial(w.Reserved) || len(p.all) >= p.limit && len(p.idle) == 0 {
-			return nil
-		}
-		l = &Lease[C]{pool: p, login: w.Login, dialling: true}
-		if len(p.all) >= p.limit {
-			l.replaces = p.idle[0]
-			p.idle = slices.Delete(p.idle, 0, 1)
-			delete(p.all, l.replaces)
-		}
-		p.all[l] = struct{}{}
-	}
-	if l.since, l.busy, l.reserved, l.work, l.inLane = now, true, w.Reserved, w.work, quick; !l.reserved {
-		p.working++
-	}
-	return l
-}
-
-// put ends a lease: its connection becomes idle, unless it has expired, or it gives up its place.
-func (p *Pool[C]) put(l *Lease[C], keep bool) (done bool) {
+	p := l.db.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if keep && l.expired {
-		return false
-	}
+	p.put(l, false)
+}
+
+// put ends a lease: its connection becomes idle, or it gives up its place.
+func (p *Pool[C]) put(l *Lease[C], keep bool) {
 	now := time.Now()
-	if l.busy && !l.reserved {
-		if p.working--; keep {
-			p.quick.note(l.work, l.since, now)
-		}
+	if l.dialling {
+		p.dialling--
+	}
+	if l.busy {
+		p.finish(l, now)
 	}
 	if l.busy, l.idleSince = false, now; keep {
 		p.idle = append(p.idle, l)
 	} else {
-		delete(p.all, l)
+		p.open--
+		l.db.forget(l)
 	}
-	if len(p.waiting) > 0 {
-		p.dispatch(now)
-	}
-	return true
+	p.dispatch(now)
 }
 
-// CloseIdle closes what has not been used for a while, but keeps a few connections warm for longer.
-func (p *Pool[C]) CloseIdle() {
+func (d *Database[C]) forget(l *Lease[C]) {
+	if d.leases = remove(d.leases, l); len(d.leases) == 0 && d.emptied != nil {
+		close(d.emptied)
+		d.emptied = nil
+	}
+}
+
+func remove[T comparable](list []T, item T) []T {
+	if i := slices.Index(list, item); i >= 0 {
+		return slices.Delete(list, i, i+1)
+	}
+	return list
+}
+
+func (p *Pool[C]) closeLater(l *Lease[C]) {
+	p.idle, l.expired = remove(p.idle, l), true
+	go l.Discard()
+}
+
+// CloseIdle closes the connections that have been idle for a time. It keeps so many of work's for ten minutes.
+func (p *Pool[C]) CloseIdle(after time.Duration, warm int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for i, warm := len(p.idle)-1, 0; i >= 0; i-- {
-		l, limit := p.idle[i], spareIdle
-		if !l.reserved && warm < lanes {
-			warm, limit = warm+1, warmIdle
+	for _, l := range slices.Backward(slices.Clone(p.idle)) {
+		limit := after
+		if l.queue.class != Bookkeeping && warm > 0 {
+			warm, limit = warm-1, 10*time.Minute
 		}
 		if time.Since(l.idleSince) > limit {
-			p.idle = slices.Delete(p.idle, i, i+1)
-			go l.Discard()
+			p.closeLater(l)
 		}
 	}
 }
 
-// Expire sees that no connection which is open now is used again. With abort, it also breaks those in use.
-func (p *Pool[C]) Expire(abort bool) {
+// Expire sees that none of the database's connections is used again. With abort, it also breaks those in use.
+func (d *Database[C]) Expire(abort bool) {
+	p := d.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for l := range p.all {
-		if l.expired = true; abort && !l.dialling {
+	for _, l := range d.leases {
+		if abort && !l.dialling {
 			l.Conn.Abort()
 		}
+		if slices.Contains(p.idle, l) {
+			p.closeLater(l)
+		}
+		l.expired = true
 	}
-	for _, l := range p.idle {
-		go l.Discard()
+}
+
+// Close refuses the requests that wait and all later ones, and waits for the connections in use until ctx ends. It then breaks them.
+func (d *Database[C]) Close(ctx context.Context) {
+	p, emptied := d.pool, make(chan struct{})
+	p.mu.Lock()
+	d.closed, d.emptied = true, emptied
+	d.forget(nil)
+	p.refuse(d)
+	p.mu.Unlock()
+	d.Expire(false)
+	select {
+	case <-emptied:
+	case <-ctx.Done():
+		d.Expire(true)
 	}
-	p.idle = nil
 }

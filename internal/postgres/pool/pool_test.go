@@ -18,8 +18,11 @@ import (
 
 // server counts the connections that it has, as PostgreSQL would.
 type server struct {
-	*pool.Pool[*conn]
-	t *testing.T
+	*pool.Database[*conn] // the first
+	pool                  *pool.Pool[*conn]
+	t                     *testing.T
+
+	full atomic.Bool
 
 	mu                  sync.Mutex
 	open, most, dialled int
@@ -57,12 +60,19 @@ func (s *server) settled() int {
 type request = pool.Request[*conn]
 
 func (s *server) acquire(ctx context.Context, r request) (*pool.Lease[*conn], error) {
+	return s.acquireOn(ctx, s.Database, r)
+}
+
+func (s *server) acquireOn(ctx context.Context, db *pool.Database[*conn], r request) (*pool.Lease[*conn], error) {
 	r.Dial = func() (*conn, error) {
+		if s.full.Load() {
+			return nil, pool.ErrNoSlot
+		}
 		s.count(1)
 		time.Sleep(5 * time.Millisecond)
 		return &conn{server: s}, nil
 	}
-	return s.Acquire(ctx, r)
+	return db.Acquire(ctx, r)
 }
 
 func (s *server) take(r request) *pool.Lease[*conn] {
@@ -78,7 +88,8 @@ func (s *server) work(r request, length time.Duration) {
 
 func simulate(t *testing.T, limit int, test func(*testing.T, *server)) {
 	synctest.Test(t, func(t *testing.T) {
-		test(t, &server{Pool: pool.New[*conn](limit), t: t})
+		p := pool.New[*conn](limit, 10*time.Second)
+		test(t, &server{Database: p.Database(limit), pool: p, t: t})
 		time.Sleep(time.Second) // for what is closing
 	})
 }
@@ -89,12 +100,13 @@ func TestTheLimitHoldsWhateverHappens(t *testing.T) {
 		simulate(t, limit, func(t *testing.T, s *server) {
 			var callers sync.WaitGroup
 			var inUse sync.Map
+			databases := []*pool.Database[*conn]{s.Database, s.pool.Database(1), s.pool.Database(2), s.pool.Database(16)}
 			for i := range uint64(12) {
 				random := rand.New(rand.NewPCG(seed, i))
 				callers.Go(func() {
 					for range 30 {
 						ctx, cancel := context.WithTimeout(t.Context(), time.Duration(random.IntN(400))*time.Millisecond)
-						lease, err := s.acquire(ctx, request{Login: "abc"[:random.IntN(3)], Work: "w"[:random.IntN(2)], Reserved: random.IntN(8) == 0})
+						lease, err := s.acquireOn(ctx, databases[random.IntN(4)], request{Login: "abc"[:random.IntN(3)], Work: "w"[:random.IntN(2)], Class: pool.Class(random.IntN(3))})
 						if cancel(); err != nil {
 							assert.ErrorIs(t, err, context.DeadlineExceeded)
 							continue
@@ -111,7 +123,7 @@ func TestTheLimitHoldsWhateverHappens(t *testing.T) {
 				})
 			}
 			callers.Wait()
-			assert.Equal(t, pool.Use{Open: s.settled(), Limit: limit}, s.Use(), "seed %d", seed)
+			assert.Equal(t, pool.Use{Open: s.settled(), Limit: limit}, s.pool.Use(), "seed %d", seed)
 			assert.LessOrEqual(t, s.most, limit, "seed %d", seed)
 		})
 	}
@@ -122,7 +134,7 @@ func TestWaitersAreServedInTurn(t *testing.T) {
 		first, served := s.take(request{}), make(chan int, 6)
 		for i := range cap(served) {
 			go func() {
-				defer s.take(request{Login: "ab"[:i%3]}).Release()
+				defer s.take(request{}).Release()
 				served <- i
 			}()
 			synctest.Wait()
@@ -135,22 +147,23 @@ func TestWaitersAreServedInTurn(t *testing.T) {
 	})
 }
 
-func TestOnePlaceIsKeptForBookkeeping(t *testing.T) {
+func TestSlowWorkLeavesAPlaceForBookkeepingAndOneForOtherWork(t *testing.T) {
 	simulate(t, 3, func(t *testing.T, s *server) {
 		for range 5 {
 			go s.work(request{}, time.Minute)
 		}
 		time.Sleep(time.Second)
-		assert.Equal(t, pool.Use{Open: 2, Busy: 2, Waiting: 3, Limit: 3, Full: true}, s.Use())
+		assert.Equal(t, pool.Use{Open: 1, Busy: 1, Waiting: 4, Limit: 3, Full: true, Crowded: true}, s.Use())
 		began := time.Now()
-		s.take(request{Login: "own", Reserved: true}).Release()
-		assert.Less(t, time.Since(began), 10*time.Millisecond)
+		defer s.take(request{Work: "other"}).Release()
+		s.take(request{Login: "own", Class: pool.Bookkeeping}).Release()
+		assert.Less(t, time.Since(began), 20*time.Millisecond)
 		time.Sleep(time.Hour)
 	})
 }
 
 func TestQuickWorkTakesTurnsAndSlowWorkDoesNot(t *testing.T) {
-	simulate(t, 20, func(t *testing.T, s *server) {
+	simulate(t, 24, func(t *testing.T, s *server) {
 		burst := func(runs int, length time.Duration) {
 			var callers sync.WaitGroup
 			for range 16 {
@@ -218,7 +231,7 @@ func TestWhichConnectionsAreUsedAgain(t *testing.T) {
 }
 
 func TestIdleConnectionsClose(t *testing.T) {
-	simulate(t, 8, func(t *testing.T, s *server) {
+	simulate(t, 9, func(t *testing.T, s *server) {
 		for range 5 {
 			go s.work(request{}, time.Second)
 		}
@@ -227,13 +240,83 @@ func TestIdleConnectionsClose(t *testing.T) {
 			open int
 		}{{5 * time.Second, 5}, {10 * time.Second, 2}, {10 * time.Minute, 0}} {
 			time.Sleep(step.idle)
-			s.CloseIdle()
+			s.pool.CloseIdle(10*time.Second, 2)
 			assert.Equal(t, step.open, s.settled())
 		}
 		busy := s.take(request{})
 		s.Expire(true)
 		assert.True(t, busy.Conn.aborted.Load())
 		busy.Release()
+		assert.Zero(t, s.settled())
+	})
+}
+
+// sweep runs one piece of work on each of some new databases, and returns when it has ended everywhere.
+func (s *server) sweep(databases int, r request, length time.Duration) {
+	var cells sync.WaitGroup
+	for range databases {
+		cells.Go(func() {
+			lease, err := s.acquireOn(s.t.Context(), s.pool.Database(16), r)
+			if assert.NoError(s.t, err) {
+				time.Sleep(length)
+				lease.Release()
+			}
+		})
+	}
+	cells.Wait()
+}
+
+func TestAQuickCallDoesNotWaitForSweepsOrJobs(t *testing.T) {
+	simulate(t, 24, func(t *testing.T, s *server) {
+		var busy sync.WaitGroup
+		busy.Go(func() { s.sweep(1000, request{Work: "a report"}, 5*time.Second) })
+		busy.Go(func() { s.sweep(1000, request{Work: "a count"}, 3*time.Millisecond) })
+		busy.Go(func() { s.sweep(200, request{Work: "a job", Class: pool.Background}, time.Minute) })
+		for range 100 {
+			time.Sleep(time.Second)
+			began := time.Now()
+			s.work(request{Work: "SELECT 1"}, time.Millisecond)
+			assert.Less(t, time.Since(began), 20*time.Millisecond)
+		}
+		busy.Wait()
+		assert.LessOrEqual(t, s.most, 24)
+	})
+}
+
+func TestWorkWaitsForThePoolsOwnConnectionsWhenTheServerIsFull(t *testing.T) {
+	simulate(t, 24, func(t *testing.T, s *server) {
+		s.work(request{}, time.Millisecond)
+		s.full.Store(true)
+		var callers sync.WaitGroup
+		for range 12 {
+			callers.Go(func() { s.work(request{}, 5*time.Second) })
+		}
+		callers.Wait()
+		assert.Equal(t, 1, s.dialled)
+
+		s.Expire(false)
+		time.AfterFunc(4*time.Second, func() { s.full.Store(false) })
+		s.work(request{}, time.Millisecond)
+
+		s.Expire(false)
+		s.full.Store(true)
+		_, err := s.acquire(t.Context(), request{})
+		require.ErrorIs(t, err, pool.ErrNoSlot, "with none of its own, it gives up in the end")
+	})
+}
+
+func TestAClosedDatabaseLetsItsWorkFinishAndRefusesTheRest(t *testing.T) {
+	simulate(t, 2, func(t *testing.T, s *server) {
+		running, waiting := s.take(request{}), make(chan error)
+		go func() {
+			_, err := s.acquire(t.Context(), request{})
+			waiting <- err
+		}()
+		synctest.Wait()
+		time.AfterFunc(time.Second, running.Release)
+		s.Close(t.Context())
+		require.ErrorIs(t, <-waiting, pool.ErrClosed)
+		assert.False(t, running.Conn.aborted.Load())
 		assert.Zero(t, s.settled())
 	})
 }

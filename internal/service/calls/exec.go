@@ -136,7 +136,7 @@ func (s *Service) execAlone(ctx context.Context, c caller.Caller, work execWork,
 			report, err := run(ctx, at)
 			mu.Lock()
 			defer mu.Unlock()
-			reports[i], stopped, ended = report, stopped || report.Outcome != grid.OK && !c.Partial, ended+1
+			reports[i], stopped, ended = report, stopped || !report.Outcome.Fine() && !c.Partial, ended+1
 			if err != nil || !c.Progress {
 				return err
 			}

@@ -86,11 +86,11 @@ func (s *Service) Execute(ctx context.Context, c caller.Caller, target grid.Targ
 }
 
 func (s *Service) servePing(ctx context.Context, rows *rpc.Rows, clock Clock) error {
-	pong, err := s.DB.Ping()
+	output, at, err := s.DB.Ping(ctx)
 	if err != nil {
 		return err
 	}
-	return rows.Task.Emit(ctx, grid.Chunk{Data: clock.AppendRow(make([]byte, 0, 64), rows.Task.Here(), 1, pong.At, pong.Output), Rows: 1})
+	return rows.Task.Emit(ctx, grid.Chunk{Data: clock.AppendRow(make([]byte, 0, 64), rows.Task.Here(), 1, at, output), Rows: 1})
 }
 
 func (s *Service) serveVersion(ctx context.Context, rows *rpc.Rows, clock Clock) error {

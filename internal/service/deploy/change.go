@@ -86,7 +86,7 @@ func (c *change) Commit(ctx context.Context) error {
 	s := c.service
 	err := c.Held.Commit(ctx)
 	for deadline := time.Now().Add(lockTimeoutOf(c.version.Settings)); gaveWay(err) && time.Now().Before(deadline); {
-		held, failed := c.begin(s.DB.Held(), false)
+		held, failed := c.begin(s.DB.Server().Held(), false)
 		if failed != nil {
 			return grid.Ended(grid.RolledBack, grid.AsFault(failed))
 		}

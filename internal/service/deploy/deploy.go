@@ -57,11 +57,11 @@ func New(config Config) *Service {
 	followOp.Serve(s.Node, s.serveFollow)
 	historyOp.Serve(s.Node, func(ctx context.Context, _ *grid.Task, _ rpc.None) (logic.History, error) { return s.history(ctx) })
 	scriptOp.Serve(s.Node, func(ctx context.Context, _ *grid.Task, v grid.LogicVersion) (string, error) { return s.script(ctx, v) })
-	s.DB.Listen("narugn_sweep", func(string) { s.sweepDue.raise() })
-	s.DB.OnConnect(func(ctx context.Context, _ *pgx.Conn) error {
+	s.DB.Listen("sweep", s.sweepDue.raise)
+	s.DB.OnConnect(func(ctx context.Context, conn *pgx.Conn) error {
 		s.sweepDue.raise()
 		s.followDue.raise()
-		return s.readHead(ctx)
+		return s.readHead(ctx, conn)
 	})
 	return s
 }

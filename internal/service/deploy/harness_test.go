@@ -15,9 +15,7 @@ import (
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
 	"github.com/narugn/narugn/internal/caller"
-	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/postgres/install"
-	"github.com/narugn/narugn/internal/postgres/owner"
 	"github.com/narugn/narugn/internal/service/deploy"
 	"github.com/narugn/narugn/internal/test/testgrid"
 )
@@ -64,17 +62,16 @@ func (c *cell) at() grid.Coord { return grid.Coord{X: c.x, Y: 1} }
 func (c *cell) start() {
 	logger := slog.New(slog.DiscardHandler)
 	node := grid.NewNode(grid.Options{DeadAfter: testgrid.Patience, Logger: logger})
-	db, err := database.Open(c.t.Context(), owner.Config{
-		Conn: c.Database.Config(c.t), DeadAfter: testgrid.Patience, Logger: logger, OnProblem: func(string) {},
-	}, database.DefaultPool)
-	require.NoError(c.t, err)
+	server := c.Own(c.t)
+	require.NoError(c.t, server.Start(c.t.Context()))
+	db := c.Claim(c.t, server)
 	noCalls := func(context.Context) (func(), error) { return func() {}, nil }
 	c.Service = deploy.New(deploy.Config{Node: node, DB: db, PauseCalls: noCalls, Logger: logger})
 	require.NoError(c.t, db.Start(c.t.Context()))
-	node.Join(&wire.Record{Id: c.Name, X: c.x, Y: 1, Server: &wire.Server{Id: "local"}}, nil)
+	require.NoError(c.t, node.Join(&wire.Record{Id: c.Name, X: c.x, Y: 1, Server: &wire.Server{Id: "local"}}, nil))
 	c.stop = sync.OnceFunc(func() {
 		node.Close()
-		db.Close()
+		server.Close()
 	})
 	c.t.Cleanup(c.stop)
 }

@@ -21,13 +21,11 @@ func idOf(v logic.Version) grid.LogicVersion {
 var inDoubt = grid.LogicVersion{Hash: "in doubt"}
 
 // readHead finds out which version the database holds. The lock waits out a load that is still committing.
-func (s *Service) readHead(ctx context.Context) error {
+func (s *Service) readHead(ctx context.Context, conn *pgx.Conn) error {
 	var head grid.LogicVersion
-	err := s.DB.Use(ctx, func(conn *pgx.Conn) error {
-		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{BeginQuery: "BEGIN; LOCK narugn.logic_version IN SHARE MODE"}, func(tx pgx.Tx) error {
-			return tx.QueryRow(ctx, `SELECT coalesce(max(number), 0), coalesce((SELECT hash FROM narugn.logic_version ORDER BY number DESC LIMIT 1), '')
-				FROM narugn.logic_version`).Scan(&head.Number, &head.Hash)
-		})
+	err := pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{BeginQuery: "BEGIN; LOCK narugn.logic_version IN SHARE MODE"}, func(tx pgx.Tx) error {
+		return tx.QueryRow(ctx, `SELECT coalesce(max(number), 0), coalesce((SELECT hash FROM narugn.logic_version ORDER BY number DESC LIMIT 1), '')
+			FROM narugn.logic_version`).Scan(&head.Number, &head.Hash)
 	})
 	if err != nil {
 		return postgres.Fault(err)
@@ -42,7 +40,7 @@ func (s *Service) head(ctx context.Context) (grid.LogicVersion, error) {
 		return grid.LogicVersion{}, err
 	}
 	if s.DB.Logic.Version() == inDoubt {
-		if err := s.readHead(ctx); err != nil {
+		if err := s.DB.Use(ctx, func(conn *pgx.Conn) error { return s.readHead(ctx, conn) }); err != nil {
 			return grid.LogicVersion{}, grid.Ended(grid.Unreachable, err)
 		}
 	}

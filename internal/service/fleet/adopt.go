@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,11 +15,8 @@ import (
 	"github.com/narugn/narugn/internal/service/membership"
 )
 
-// How adoption and a process that serves a whole server find each other.
-const (
-	AdoptedChannel = "narugn_adopted"
-	followerName   = "narugn: waiting for adoptions" // the application_name of the session that listens
-)
+// AdoptedChannel is where a process that serves a whole server hears of new cells. The payload is the numbers of their databases.
+const AdoptedChannel = "narugn_adopted"
 
 const (
 	// adoptionLock puts a server's adoptions in a row. It spells "narugnAD".
@@ -77,7 +75,7 @@ func Adopt(ctx context.Context, a Adoption) (cells []Adopted, notes []string, er
 	if err := p.carryOut(ctx); err != nil {
 		return nil, nil, err
 	}
-	followed, err := wakeFollowers(ctx, conn)
+	followed, err := wakeFollowers(ctx, conn, p.newcomers)
 	if err == nil && followed {
 		if late := awaitServing(ctx, p.newcomers); late != nil {
 			notes = append(notes, fmt.Sprintf("The running process has not taken up every new cell; see its log. %v", late))
@@ -153,36 +151,31 @@ func (p *plan) outcome() []Adopted {
 	return cells
 }
 
-// Follow opens a session that gets a notification after each adoption on its server.
-func Follow(ctx context.Context, server *pgx.ConnConfig) (*pgx.Conn, error) {
-	server = server.Copy()
-	server.RuntimeParams["application_name"] = followerName
-	conn, err := install.Session(ctx, server)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := conn.Exec(ctx, `LISTEN `+AdoptedChannel); err != nil {
-		conn.Close(ctx)
-		return nil, err
-	}
-	return conn, nil
-}
-
 // wakeFollowers has each process that serves the whole server look for new cells,
 // and reports whether there is one.
-func wakeFollowers(ctx context.Context, conn *pgx.Conn) (bool, error) {
-	rows, _ := conn.Query(ctx, `SELECT DISTINCT datname FROM pg_catalog.pg_stat_activity
-		WHERE application_name = $1 AND usename = session_user`, followerName)
-	listening, err := collectDatabases(conn, rows)
-	if err != nil {
-		return false, err
-	}
-	return len(listening) > 0, forEach(listening, func(db *database) error {
-		return db.use(ctx, func(conn *pgx.Conn) error {
-			_, err := conn.Exec(ctx, `NOTIFY `+AdoptedChannel)
-			return err
+func wakeFollowers(ctx context.Context, conn *pgx.Conn, cells []*database) (followed bool, err error) {
+	processes, err := membership.Processes(ctx, conn)
+	for _, process := range processes {
+		if !process.Follows || process.Role != conn.Config().User || err != nil {
+			continue
+		}
+		home := &database{config: conn.Config()}
+		home.config.Database, followed = process.Home, true
+		err = home.use(ctx, func(conn *pgx.Conn) error {
+			for some := range slices.Chunk(cells, 500) { // a payload has under 8,000 bytes
+				var names []string
+				for _, db := range some {
+					names = append(names, db.name())
+				}
+				_, err := conn.Exec(ctx, `SELECT pg_notify($1, string_agg(oid::text, ' ')) FROM pg_database WHERE datname = ANY ($2)`, AdoptedChannel, names)
+				if err != nil {
+					return err
+				}
+			}
+			return nil
 		})
-	})
+	}
+	return followed, err
 }
 
 // awaitServing returns once the cells are up, and every cell that they reach knows of them.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
+	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/postgres/install"
 	"github.com/narugn/narugn/internal/postgres/owner"
 	"github.com/narugn/narugn/internal/service/membership"
@@ -69,8 +71,10 @@ func (db *database) read(ctx context.Context, conn *pgx.Conn) (err error) {
 	var installed bool
 	err = conn.QueryRow(ctx, `
 		SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'narugn' AND tablename = 'member'),
-		       EXISTS (SELECT FROM pg_namespace WHERE nspname = 'narugn' AND pg_get_userbyid(nspowner) <> current_user),
-		       NOT pg_try_advisory_xact_lock_shared($1)`, owner.Lock).Scan(&installed, &db.foreign, &db.served)
+		       EXISTS (SELECT FROM pg_namespace WHERE nspname = 'narugn' AND pg_get_userbyid(nspowner) <> current_user)`).Scan(&installed, &db.foreign)
+	if err == nil {
+		db.served, err = owner.Claimed(ctx, conn)
+	}
 	if err == nil && installed {
 		db.self, db.members, err = membership.Read(ctx, conn)
 	}
@@ -93,56 +97,10 @@ func survey(ctx context.Context, conn *pgx.Conn) ([]*database, error) {
 	return databases, err
 }
 
-// Cell is a database that has a place in a grid.
-type Cell struct{ ID, Database string }
-
-func (c Cell) String() string { return c.Database }
-
-// MarshalText has a log in JSON give the name alone, as one in text does.
-func (c Cell) MarshalText() ([]byte, error) { return []byte(c.Database), nil }
-
-// Census names the databases of a server that are cells. A copy of a cell is not one.
-type Census struct {
-	Free    []Cell
-	Served  []Cell // by some process
-	Foreign []Cell // another role's, which alone can serve them
-	// Unreadable has an error for each database that may be a cell of the role, and could not be looked into.
-	Unreadable []error
-}
-
-// Cells takes the census of the server that conn is on, for conn's role.
-func Cells(ctx context.Context, conn *pgx.Conn) (census Census, err error) {
-	databases, err := survey(ctx, conn)
-	for _, db := range databases {
-		switch cell := (Cell{ID: db.self.GetId(), Database: db.name()}); {
-		case db.err != nil && !isForeign(db.err):
-			census.Unreadable = append(census.Unreadable, db.err)
-		case !db.isCell():
-		case db.foreign:
-			census.Foreign = append(census.Foreign, cell)
-		case db.served:
-			census.Served = append(census.Served, cell)
-		default:
-			census.Free = append(census.Free, cell)
-		}
-	}
-	return census, err
-}
-
-// isForeign reports the error of a database that is another role's, or is not fit to be a cell.
-func isForeign(err error) bool {
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return pgErr.Code == pgerrcode.InsufficientPrivilege
-	}
-	fault, ok := errors.AsType[*grid.Fault](err)
-	return ok && fault.GetCode() == pgerrcode.FeatureNotSupported
-}
-
 // collectDatabases reads the names of databases on the server that conn is on.
 func collectDatabases(conn *pgx.Conn, names pgx.Rows) ([]*database, error) {
 	return pgx.CollectRows(names, func(row pgx.CollectableRow) (*database, error) {
 		db := &database{config: conn.Config()}
-		delete(db.config.RuntimeParams, "application_name") // it may be followerName
 		return db, row.Scan(&db.config.Database)
 	})
 }
@@ -190,20 +148,30 @@ func cellsOf(databases []*database, serverID string) (cells []*database, known [
 	return cells, grid.Union(stored...)
 }
 
-// tell stores news in cells' databases, so that it reaches those that are stopped.
+// tell stores news in the databases that keep a server's map, so that it reaches a process that is stopped.
 func tell(ctx context.Context, cells []*database, news ...*wire.Record) error {
-	return forEach(cells, func(db *database) error {
+	cells = slices.SortedFunc(slices.Values(cells), func(a, b *database) int { return grid.At(a.self).Compare(grid.At(b.self)) })
+	return forEach(membership.Keepers(cells), func(db *database) error {
 		return db.use(ctx, func(conn *pgx.Conn) error { return membership.Tell(ctx, conn, news...) })
 	})
 }
 
-// own takes the lock that a cell's process holds, for the rest of the session.
+// own keeps every process out of a database for the rest of the session, once the one that has it has let it go.
 func own(ctx context.Context, conn *pgx.Conn) error {
 	_, err := conn.Exec(ctx, `SELECT set_config('lock_timeout', '15s', true), pg_advisory_lock($1)`, owner.Lock)
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == pgerrcode.LockNotAvailable {
-		return grid.Faultf(grid.CodeInUse, "a Narugn process does not let the database go").WithHint("Stop that process, and try again.")
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); err != nil && (!ok || pgErr.Code != pgerrcode.LockNotAvailable) {
+		return err
 	}
-	return err
+	if err == nil {
+		waiting, cancel := context.WithTimeout(ctx, 15*time.Second)
+		defer cancel()
+		for range (backoff.Policy{First: 5 * time.Millisecond, Longest: 100 * time.Millisecond}).Tries(waiting) {
+			if claimed, err := owner.Claimed(ctx, conn); err != nil || !claimed {
+				return err
+			}
+		}
+	}
+	return grid.Faultf(grid.CodeInUse, "a Narugn process does not let the database go").WithHint("Stop that process, and try again.")
 }
 
 func forEach[T any](items []T, work func(T) error) error {

@@ -2,19 +2,19 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
 	"github.com/narugn/narugn/internal/postgres/dsn"
 	"github.com/narugn/narugn/internal/postgres/install"
 )
-
-// ReleaseChannel is where a notification makes a process let go of a database that has no place.
-const ReleaseChannel = "narugn_release"
 
 // Uninstall takes a database's cell out of its grid and drops what Narugn created in it,
 // whether or not its process is running. It refuses, changing nothing, if users' objects
@@ -59,7 +59,10 @@ func leaveRunning(ctx context.Context, conn *pgx.Conn, db *database) error {
 			return err
 		}
 	}
-	_, err := conn.Exec(ctx, `NOTIFY `+ReleaseChannel)
+	_, err := conn.Exec(ctx, `SELECT narugn._ask('release', NULL)`)
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgerrcode.IsConnectionException(pgErr.Code) {
+		return nil // it has let go already
+	}
 	return err
 }
 
@@ -87,7 +90,7 @@ func leaveStopped(ctx context.Context, conn *pgx.Conn, db *database) (notes []st
 			elsewhere, err = removeIfDown(ctx, conn, at)
 			return err
 		})
-	case len(siblings) > 0 && slices.Contains(grid.CutCells(m.Places()), at):
+	case len(siblings) > 0 && m.At(at) != nil && m.WouldCut(m.At(at)):
 		err = grid.Faultf(grid.CodeNotReady, "without cell %v the grid would be cut in two", at).
 			WithHint("Uninstall the cells beyond it first.")
 	case len(siblings) == 0 && len(m.Members) > 1:

@@ -37,7 +37,7 @@ func openLogic(db *database.DB) opener {
 		}
 		e := &logicExecutor{logic: &db.Logic, lease: lease, call: callOf(lease)}
 		if err = errNotNow; version.Number == lease.LogicVersion {
-			e.conn, e.settings, err = db.Acquire(ctx, lease.Session, "narugn job "+lease.Job, "")
+			e.conn, e.settings, err = db.Acquire(ctx, lease.Session, "narugn job "+lease.Job, database.Jobs)
 		}
 		if err != nil {
 			db.Logic.RUnlock()

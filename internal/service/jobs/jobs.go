@@ -55,7 +55,7 @@ func New(node *grid.Node, db *database.DB, config Config) *Service {
 	s.home = newHome(node, tables{db}, config.Logger, func(ended []uuid.UUID) {
 		go endedOp.Ask(context.Background(), node, s.otherCells(), ended)
 	})
-	db.Listen("narugn_job_submitted", func(string) { s.home.look() })
+	db.Listen("jobs", s.home.look)
 	db.OnConnect(func(context.Context, *pgx.Conn) error {
 		s.home.look()
 		return nil

@@ -4,12 +4,10 @@ import (
 	"context"
 	"slices"
 
-	"github.com/jackc/pgx/v5"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
-	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/rpc"
 )
 
@@ -38,24 +36,36 @@ func (s *Service) remove(ctx context.Context, m *grid.Map, at grid.Coord) error 
 	}
 	if rival := slices.IndexFunc(m.Members, func(other *grid.Member) bool { return other.At == at && other != member }); rival >= 0 {
 		member = m.Members[rival]
-	} else if slices.Contains(grid.CutCells(m.Places()), at) {
+	} else if m.WouldCut(member) {
 		return grid.Faultf(grid.CodeNotReady, "removing cell %s would cut the grid in two", member.Name()).
 			WithHint("Add a cell that makes another way round, or remove the cells beyond it first.")
 	}
 	tombstone := grid.Tombstone(member.Record)
-	if member != m.Self {
-		// The removed cell relays the news and hears it, if it runs; the others then forget it.
-		learnOp.Ask(ctx, s.Node, m.Places(), []*wire.Record{tombstone})
-		s.Node.Learn(tombstone)
-		return s.save(context.WithoutCancel(ctx))
+	made, via := context.WithoutCancel(ctx), s
+	for _, other := range s.registry.byServer()[member.GetServer().GetId()] {
+		if member == m.Self && other.Service != s {
+			via = other.Service
+		}
+	}
+	if member != m.Self || via != s {
+		// A process that keeps the place hears first, and answers with the relay. Any other relays the news and hears it, if it runs.
+		if member.KeepsPlace {
+			learnOp.Ask(ctx, via.Node, []grid.Coord{at}, []*wire.Record{tombstone})
+		}
+		via.spread(ctx, tombstone)
+		via.Node.Learn(tombstone)
+		if err := s.registry.save(made); err != nil || via == s {
+			return err
+		}
+		return s.forget(made)
 	}
 	others := slices.DeleteFunc(slices.Clone(m.Places()), func(c grid.Coord) bool { return c == at })
-	heard := learnOp.Ask(ctx, s.Node, others, []*wire.Record{tombstone})
+	heard := learnOp.Ask(ctx, s.Node, slices.DeleteFunc(m.OnePerProcess(), func(c grid.Coord) bool { return c == at }), []*wire.Record{tombstone})
 	if len(others) > 0 && !slices.ContainsFunc(heard, func(a rpc.Answer[rpc.None]) bool { return a.Outcome != grid.Unreachable }) {
 		return grid.Faultf(grid.CodeUnreachable, "no other cell can be told that cell %s is leaving", member.Name()).
 			WithHint("Start one of its neighbours, or run remove_cell on another cell.")
 	}
-	return s.forget(context.WithoutCancel(ctx))
+	return s.forget(made)
 }
 
 func (s *Service) setPolygon(ctx context.Context, m *grid.Map, polygon string) error {
@@ -68,7 +78,7 @@ func (s *Service) setPolygon(ctx context.Context, m *grid.Map, polygon string) e
 	if err := grid.MapOf(grid.Union(s.Node.Records(), []*wire.Record{reshaped})).Check(); err != nil {
 		return err
 	}
-	return s.changeSelf(ctx, m, edit)
+	return s.changeSelf(ctx, edit)
 }
 
 func (s *Service) setTag(ctx context.Context, m *grid.Map, key string, value *string) error {
@@ -79,30 +89,21 @@ func (s *Service) setTag(ctx context.Context, m *grid.Map, key string, value *st
 		return grid.Faultf(grid.CodeBadParameter, "the tag %s is set by the cell's process", key).WithHint("Choose another key.")
 	}
 	if value == nil {
-		return s.changeSelf(ctx, m, func(r *wire.Record) { delete(r.Tags, key) })
+		return s.changeSelf(ctx, func(r *wire.Record) { delete(r.Tags, key) })
 	}
 	if _, has := m.Self.Tags[key]; len(*value) > maxText || !has && len(m.Self.Tags) >= maxTags {
 		return grid.Faultf(grid.CodeLimit, "a cell has at most %d tags, of at most %d bytes each", maxTags, maxText)
 	}
-	return s.changeSelf(ctx, m, func(r *wire.Record) { r.Tags[key] = *value })
+	return s.changeSelf(ctx, func(r *wire.Record) { r.Tags[key] = *value })
 }
 
 // changeSelf stores a change to the cell's record, publishes it, and returns once the reachable cells know.
-func (s *Service) changeSelf(ctx context.Context, m *grid.Map, edit func(*wire.Record)) error {
-	changed := proto.CloneOf(m.Self.Record)
-	edit(changed)
-	made := context.WithoutCancel(ctx)
-	s.saving.Lock()
-	err := s.DB.Use(made, func(conn *pgx.Conn) error { return write(made, conn, []*wire.Record{changed}) })
-	if err == nil {
-		s.Node.Publish(edit)
+func (s *Service) changeSelf(ctx context.Context, edit func(*wire.Record)) error {
+	if err := s.storeSelf(context.WithoutCancel(ctx), edit); err != nil {
+		return err
 	}
-	s.saving.Unlock()
-	if err != nil {
-		return postgres.Fault(err)
-	}
-	if m = s.Node.Map(); m.Self != nil {
-		learnOp.Ask(ctx, s.Node, m.Places(), []*wire.Record{m.Self.Record})
+	if self := s.Node.Map().Self; self != nil {
+		s.spread(ctx, self.Record)
 	}
 	return nil
 }

@@ -1,11 +1,11 @@
 package membership
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -92,12 +92,11 @@ func (s *Service) Configure(ctx context.Context, a Placement) error {
 	if err != nil {
 		return postgres.Fault(err)
 	}
-	s.join(self, members)
-	if err := s.save(made); err != nil {
+	if err := s.join(self, members); err != nil {
 		return err
 	}
-	if err := s.DB.AsOwner(made, func(ctx context.Context, conn *pgx.Conn) error { return advertise(ctx, conn, self) }); err != nil {
-		return postgres.Fault(err)
+	if err := cmp.Or(s.storeSelf(made, func(*wire.Record) {}), s.registry.save(made), s.registry.advertise(made)); err != nil {
+		return err
 	}
 	s.Logger.Info("configured", "at", at.String(), "server", server.GetName())
 	s.announce(ctx)
@@ -112,7 +111,7 @@ func (s *Service) reconfigure(ctx context.Context, m *grid.Map, at grid.Coord, s
 	case server == nil:
 		return nil
 	case server.GetName() == own.GetName() && samePolygon(server.GetPolygon(), own.GetPolygon()):
-		return s.changeSelf(ctx, m, func(r *wire.Record) {
+		return s.changeSelf(ctx, func(r *wire.Record) {
 			r.Server.Connstr, r.Server.LocalConnstr = server.GetConnstr(), server.GetLocalConnstr()
 		})
 	}
@@ -137,24 +136,29 @@ func (s *Service) serverOf(ctx context.Context, like, database string, at grid.C
 	if err != nil {
 		return nil, nil, err
 	}
-	var candidates []string
-	for _, sib := range siblings {
-		if sib.at == model {
-			candidates = append(candidates, sib.database)
+	candidates := slices.DeleteFunc(slices.Clone(siblings), func(sib sibling) bool { return sib.at != model })
+	if named := slices.IndexFunc(candidates, func(sib sibling) bool { return sib.database == database }); named >= 0 {
+		candidates = candidates[named : named+1]
+	}
+	var members []*wire.Record
+	switch len(candidates) {
+	case 0:
+		if database == "" || database == s.DB.Database() {
+			database = fmt.Sprintf("narugn_cell_%d_%d", model.X, model.Y)
 		}
-	}
-	switch {
-	case slices.Contains(candidates, database):
-	case len(candidates) == 1:
-		database = candidates[0]
-	case len(candidates) > 1:
-		return nil, nil, grid.Faultf(grid.CodeBadParameter, "databases %s are each a cell %v, of different grids", strings.Join(candidates, " and "), model).
+		var stopped *wire.Record
+		if stopped, members, err = s.readSibling(ctx, database); stopped == nil || grid.At(stopped) != model {
+			members = nil
+		}
+	case 1:
+		database = candidates[0].database
+		members, err = candidates[0].known()
+	default:
+		return nil, nil, grid.Faultf(grid.CodeBadParameter, "databases %s and %s are each a cell %v, of different grids", candidates[0].database, candidates[1].database, model).
 			WithHint("Say which with dbname=NAME in local_connstr.")
-	case database == "" || database == s.DB.Database():
-		database = fmt.Sprintf("narugn_cell_%d_%d", model.X, model.Y)
 	}
-	other, members, err := s.readSibling(ctx, database)
-	if other == nil || grid.At(other) != model {
+	m := grid.MapOf(members)
+	if m.At(model) == nil {
 		fault := grid.Faultf(grid.CodeUndefined, "this PostgreSQL server has no running cell %v", model).
 			WithHint("Start that cell's process. The first cell of a server is configured with the server's name and polygon.")
 		if err != nil {
@@ -162,7 +166,7 @@ func (s *Service) serverOf(ctx context.Context, like, database string, at grid.C
 		}
 		return nil, nil, fault
 	}
-	server := ServerAs(grid.MapOf(members), other)
+	server := ServerAs(m, m.At(model).Record)
 	for _, sib := range siblings {
 		// The model may not have heard of a cell that has no neighbour yet.
 		if sib.at == at && sib.server == short(server.GetId()) {

@@ -46,26 +46,23 @@ func databaseOf(connstr string) string {
 
 // followMove notices a cell whose database is now on another PostgreSQL server, as after a restore.
 // A connstr that named the old host and port gets the new. One that the operator worded cannot be guessed.
-func (s *Service) followMove(ctx context.Context, conn *pgx.Conn, self *wire.Record) error {
+func (s *Service) followMove(ctx context.Context, conn *pgx.Conn, self *wire.Record) (moved bool, err error) {
 	var was string
 	if err := conn.QueryRow(ctx, `SELECT coalesce(found_at, '') FROM narugn.cell`).Scan(&was); err != nil {
-		return err
+		return false, err
 	}
 	now := dsn.Server(conn.Config())
 	switch {
 	case was == now:
-		return nil
+		return false, nil
 	case was == "" || self.GetServer().GetConnstr() == "":
 	case was == self.GetServer().GetConnstr():
 		self.Server.Connstr = now
-		if err := write(ctx, conn, []*wire.Record{self}); err != nil {
-			return err
-		}
 	default:
 		s.Logger.Warn("the database has a new address: if clients need another connstr, configure the cell again with it",
 			"was", was, "now", now, "connstr", self.GetServer().GetConnstr())
 	}
-	return noteFoundAt(ctx, conn)
+	return was != "", noteFoundAt(ctx, conn)
 }
 
 func noteFoundAt(ctx context.Context, conn *pgx.Conn) error {

@@ -1,5 +1,4 @@
-// Package membership is who a cell is and who else belongs: it keeps that in the cell's database,
-// and changes it.
+// Package membership is who a cell is and who else belongs: it keeps that in the cells' databases, and changes it.
 package membership
 
 import (
@@ -7,7 +6,9 @@ import (
 	"errors"
 	"log/slog"
 	"runtime"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -15,22 +16,20 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
-	"github.com/narugn/narugn/internal/link"
+	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/database"
 )
-
-// ErrUninstalled is what [Config.OnLost] hears when the database no longer has the core.
-var ErrUninstalled = errors.New("the core has been uninstalled from the database")
 
 // Config describes a Service.
 type Config struct {
 	Node   *grid.Node
 	DB     *database.DB
-	Host   *link.Host
 	Logger *slog.Logger
-	// OnLeft is told that the cell has been removed from its grid.
-	OnLeft func()
+	// Address is where the cell's neighbours reach its process.
+	Address string
+	// OnLeft is told that the cell has been removed from its grid, and OnReleased that its database is wanted back.
+	OnLeft, OnReleased func()
 	// OnLost is told that the database is no longer the cell that this process started with.
 	OnLost func(error)
 }
@@ -38,199 +37,196 @@ type Config struct {
 // Service is one cell's membership.
 type Service struct {
 	Config
-	dialer  *link.Dialer
-	leaving chan struct{}
+	registry *Registry
+	ctx      context.Context
+
+	// stored is what the database held at the start, until the cell joins.
+	stored struct {
+		self    *wire.Record
+		members []*wire.Record
+		// moved says that the cell was last in another database, which is named if it is on this server.
+		moved    bool
+		original string
+		read     bool
+	}
+	id         atomic.Pointer[string] // that the database holds; nil if it has no place
+	isSettled  atomic.Bool            // its neighbours have not taken it for a copy
+	storesMany atomic.Bool            // its database holds more members than one that is no keeper needs
+	reread     atomic.Bool            // its database may have lost what was saved
 
 	changing sync.Mutex // one change of configuration at a time
-	saving   sync.Mutex
-	saved    map[string]*wire.Record // as last written, by id
-	polygon  polygonCache
 }
 
-// New makes the service, and has the node serve it.
-func New(config Config) *Service {
-	s := &Service{Config: config, leaving: make(chan struct{}, 1)}
-	s.dialer = s.Host.NewDialer(s.Node, s, s.Logger)
+// New makes the membership of a cell that lasts until ctx ends, and has its node serve it. Once its database has started, call [Registry.Join].
+func (r *Registry) New(ctx context.Context, config Config) *Service {
+	s := &Service{Config: config, registry: r, ctx: ctx}
 	learnOp.Serve(s.Node, s.serveLearn)
 	rescanOp.Serve(s.Node, s.serveRescan)
 	s.DB.OnConnect(s.load)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.cells[s.Node] = s
+	context.AfterFunc(ctx, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.cells, s.Node)
+	})
 	return s
 }
 
-// load takes the cell's identity from its database or, after a reconnection, checks that it is the same.
+// load reads the cell's identity from its database or, after a reconnection, checks that it is the same.
 func (s *Service) load(ctx context.Context, conn *pgx.Conn) error {
-	var installed bool
-	if err := conn.QueryRow(ctx, `SELECT to_regclass('narugn.member') IS NOT NULL`).Scan(&installed); err != nil {
-		return err
-	}
-	if !installed {
-		return s.lost(ErrUninstalled)
+	if s.stored.read {
+		return s.checkIdentity(ctx, conn)
 	}
 	self, members, err := Read(ctx, conn)
-	if err != nil {
+	if err != nil || self == nil {
+		s.stored.read = err == nil
 		return err
 	}
-	s.saving.Lock()
-	s.saved = nil
-	s.saving.Unlock()
-	switch running := s.Node.Map().Self; {
-	case running != nil && running.Id != self.GetId():
-		return s.lost(errors.New("the database is no longer the cell that it was: restart its process"))
-	case self == nil:
+	was, elsewhere := proto.CloneOf(self), self.GetDatabaseId() != s.DB.ID()
+	if self.GetDatabaseId() == 0 {
+		elsewhere = self.GetDatabase() != s.DB.Database()
+	}
+	if s.stored.moved, err = s.followMove(ctx, conn, self); err != nil {
+		return err
+	}
+	if elsewhere {
+		s.stored.moved = true
+		err = conn.QueryRow(ctx, `SELECT coalesce(min(datname::text), '') FROM pg_database WHERE datname <> current_database() AND (oid = $1 OR $1 = 0 AND datname = $2)`,
+			self.GetDatabaseId(), self.GetDatabase()).Scan(&s.stored.original)
+	} else {
+		self.Database, self.DatabaseId = s.DB.Database(), s.DB.ID()
+	}
+	// Other processes on the server read the address here. The cells that shared the old one have it too.
+	changed := []*wire.Record{self}
+	for _, member := range members {
+		if member != self && member.GetAddress() == was.GetAddress() && member.GetServer().GetId() == self.GetServer().GetId() && member.GetKeepsPlace() && !s.stored.moved {
+			changed = append(changed, member)
+		}
+	}
+	for _, record := range changed {
+		record.Address, record.Counter = s.Address, record.GetCounter()+1
+	}
+	if was.Counter++; err == nil && !proto.Equal(was, self) {
+		err = write(ctx, conn, changed)
+	}
+	s.stored.self, s.stored.members, s.stored.read = self, members, err == nil
+	s.storesMany.Store(len(members) > allKeepUpTo)
+	s.id.Store(&self.Id)
+	return err
+}
+
+func (s *Service) checkIdentity(ctx context.Context, conn *pgx.Conn) error {
+	var id string
+	if err := conn.QueryRow(ctx, `SELECT coalesce((SELECT id::text FROM narugn.cell), '')`).Scan(&id); err != nil {
+		return err
+	}
+	if known := s.id.Load(); known != nil && *known != id {
+		err := errors.New("the database is no longer the cell that it was: restart its process")
+		s.OnLost(err)
+		return err
+	}
+	s.reread.Store(true)
+	return nil
+}
+
+func (s *Service) joinAsStored(ctx context.Context) error {
+	self, members := proto.CloneOf(s.stored.self), s.stored.members
+	if s.stored.members = nil; self == nil {
 		return nil
-	case running == nil:
-		if err := checkNoOriginal(ctx, conn, self); err != nil {
-			return err
-		}
-		if err := s.followMove(ctx, conn, self); err != nil {
-			return err
-		}
-		s.join(self, members)
 	}
-	// A neighbour that sees this cell advertised reads its address from its database.
-	if err := write(ctx, conn, []*wire.Record{s.Node.Map().Self.Record}); err != nil {
+	if s.stored.moved {
+		self.Moves++
+	}
+	if err := s.checkNoOriginal(ctx, self); err != nil {
 		return err
 	}
-	return advertise(ctx, conn, self)
+	err := s.join(self, members)
+	if errors.Is(err, grid.ErrRemoved) {
+		go s.Leave()
+		return nil
+	}
+	return err
 }
 
-func (s *Service) lost(why error) error {
-	s.OnLost(why)
-	return why
-}
-
-func (s *Service) join(self *wire.Record, members []*wire.Record) {
+func (s *Service) join(self *wire.Record, members []*wire.Record) error {
 	self = proto.CloneOf(self)
 	if self.Tags == nil {
 		self.Tags = map[string]string{}
 	}
 	self.Tags["os"], self.Tags["arch"] = runtime.GOOS, runtime.GOARCH
-	s.Node.Join(self, members)
+	s.id.Store(&self.Id)
+	return s.Node.Join(self, slices.DeleteFunc(members, func(r *wire.Record) bool { return r.GetId() == self.GetId() && !r.GetRemoved() }))
 }
 
-// Run keeps the cell linked, and its members stored, until ctx ends.
-func (s *Service) Run(ctx context.Context) {
-	var dialing sync.WaitGroup
-	defer dialing.Wait()
-	dialing.Go(func() { s.dialer.Run(ctx) })
-	for {
-		changed := s.Node.Changed()
-		var retry <-chan time.Time
-		if s.save(ctx) != nil {
-			retry = time.After(time.Second)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-s.leaving:
-			s.leave(ctx)
-		case <-retry:
-		case <-changed:
-			select { // changes come in bursts
-			case <-ctx.Done():
-			case <-time.After(200 * time.Millisecond):
-			}
-		}
-	}
-}
-
-// Settle links to the neighbours that are running, so that the cell's first call finds them.
-// It fails if they keep saying that this cell runs elsewhere.
-func (s *Service) Settle(ctx context.Context) error {
-	// The links of a process that has just died can take DeadAfter to be found dead.
-	deadline := time.Now().Add(s.Node.DeadAfter() * 3 / 2)
-	for refused := false; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
-		// A neighbour that is slow to repeat its refusal has not taken it back.
-		finished := s.rescan(ctx, time.Second)
-		refused = s.dialer.RefusedAsCopy() || refused && !finished
-		if self := s.Node.Map().Self; self == nil || self.Links != 0 || !refused {
-			return nil
-		}
-		if time.Now().After(deadline) {
-			return grid.ErrCopy
-		}
-	}
-	return ctx.Err()
-}
-
-func (s *Service) rescan(ctx context.Context, limit time.Duration) (finished bool) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	s.dialer.Rescan(ctx)
-	return ctx.Err() == nil
-}
-
-// save writes the members that have changed in more than their liveness.
-func (s *Service) save(ctx context.Context) error {
-	s.saving.Lock()
-	defer s.saving.Unlock()
-	var changed []*wire.Record
-	for _, r := range s.Node.Records() {
-		if old := s.saved[r.GetId()]; old != r && (old == nil || !sameStored(old, r)) {
-			changed = append(changed, r)
-		}
-	}
-	if len(changed) == 0 {
+// settled records that the cell is in this database now. A copy that was refused must not say so.
+func (s *Service) settled(ctx context.Context) error {
+	s.isSettled.Store(true)
+	if self := s.Node.Map().Self; self == nil || !s.stored.moved && self.Moves == s.stored.self.GetMoves() {
 		return nil
 	}
-	if err := s.DB.Available(); err != nil {
-		return err
+	return s.storeSelf(ctx, func(*wire.Record) {})
+}
+
+// storeSelf stores a change to the cell's record, and then publishes it.
+func (s *Service) storeSelf(ctx context.Context, edit func(*wire.Record)) error {
+	s.registry.saving.Lock()
+	defer s.registry.saving.Unlock()
+	self := s.Node.Map().Self
+	if self == nil {
+		return nil
 	}
-	if err := s.DB.Use(ctx, func(conn *pgx.Conn) error { return write(ctx, conn, changed) }); err != nil {
+	changed := proto.CloneOf(self.Record)
+	edit(changed)
+	changed.Counter++
+	if err := s.DB.Use(ctx, func(conn *pgx.Conn) error { return write(ctx, conn, []*wire.Record{changed}) }); err != nil {
 		return postgres.Fault(err)
 	}
-	if s.saved == nil {
-		s.saved = map[string]*wire.Record{}
-	}
-	for _, r := range changed {
-		s.saved[r.GetId()] = r
-	}
+	s.Node.Publish(edit)
 	return nil
 }
 
-func sameStored(a, b *wire.Record) bool {
-	a, b = grid.Stored(a), grid.Stored(b)
-	a.Counter = b.GetCounter()
-	return proto.Equal(a, b)
-}
-
-// Removed has the cell give up its place, which the grid has taken from it.
-func (s *Service) Removed() {
-	select {
-	case s.leaving <- struct{}{}:
-	default:
+// Leave has the cell give up its place, which the grid has taken from it. It returns once that is recorded, or the cell has stopped.
+func (s *Service) Leave() {
+	if s.Node.Map().Self != nil {
+		// The crawl that brought the news may still need this cell as a relay.
+		s.Node.Host().FinishRelaying()
 	}
-}
-
-func (s *Service) leave(ctx context.Context) {
-	s.changing.Lock()
-	defer s.changing.Unlock()
-	select {
-	case <-s.leaving: // the same news, from another neighbour
-	default:
-	}
-	if s.Node.Map().Self == nil {
-		return
-	}
-	if err := s.forget(ctx); err != nil {
-		s.Logger.Warn("this cell was removed, and cannot record that yet", "error", err)
+	for failures := range (backoff.Policy{First: 100 * time.Millisecond, Longest: 5 * time.Second}).Tries(s.ctx) {
+		s.changing.Lock()
+		err := s.forget(s.ctx)
+		if s.changing.Unlock(); err == nil {
+			return
+		} else if failures == 0 {
+			s.Logger.Warn("this cell was removed, and cannot record that yet", "error", err)
+		}
 	}
 }
 
 func (s *Service) forget(ctx context.Context) error {
-	s.saving.Lock()
+	if s.id.Load() == nil {
+		return nil
+	}
+	s.registry.saving.Lock()
 	err := s.DB.Use(ctx, func(conn *pgx.Conn) error { return Forget(ctx, conn) })
 	if err == nil {
 		s.Node.Leave()
-		s.saved = nil
+		s.id.Store(nil)
+		s.reread.Store(true)
 	}
-	s.saving.Unlock()
+	s.registry.saving.Unlock()
 	if err != nil {
 		return postgres.Fault(err)
 	}
 	s.Logger.Info("this cell was removed from the grid; its data is untouched")
-	defer s.OnLeft()
-	// It fails only with the owner's connection, and the next one will show no place.
-	_ = s.DB.AsOwner(ctx, func(ctx context.Context, conn *pgx.Conn) error { return advertise(ctx, conn, nil) })
+	s.OnLeft()
 	return nil
+}
+
+// Release has the process let the database go, if it has no place.
+func (s *Service) Release() {
+	if s.id.Load() == nil {
+		s.OnReleased()
+	}
 }

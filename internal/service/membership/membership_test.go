@@ -16,8 +16,6 @@ import (
 	"github.com/narugn/narugn/grid/wire"
 	"github.com/narugn/narugn/internal/link"
 	"github.com/narugn/narugn/internal/postgres/database"
-	"github.com/narugn/narugn/internal/postgres/install"
-	"github.com/narugn/narugn/internal/postgres/owner"
 	"github.com/narugn/narugn/internal/service/membership"
 	"github.com/narugn/narugn/internal/test/testgrid"
 )
@@ -27,30 +25,45 @@ var quiet = slog.New(slog.DiscardHandler)
 // member is a database with nothing but its membership, which links to the others of its host in memory.
 type member struct {
 	*membership.Service
+	process
 	db   *testgrid.Database
 	stop func()
 }
 
-func start(t *testing.T, host *link.Host, db *testgrid.Database) *member {
-	t.Helper()
-	m := &member{db: db}
-	require.NoError(t, install.Core(t.Context(), db.Config(t)))
-	opened, err := database.Open(t.Context(), owner.Config{Conn: db.Config(t), DeadAfter: grid.DefaultDeadAfter, Logger: quiet}, database.MinPool)
+// process is what the members have in common.
+type process struct {
+	nodes    *grid.Host
+	server   *database.Server
+	registry *membership.Registry
+}
+
+func newProcess(t *testing.T) process {
+	port, err := link.NewHost(testgrid.SecretFile(t), grid.DefaultDeadAfter, quiet)
 	require.NoError(t, err)
-	node := grid.NewNode(grid.Options{Logger: quiet, OnEvicted: func(error) { m.Removed() }})
-	node.Publish(func(r *wire.Record) { r.Database = db.Name })
-	m.Service = membership.New(membership.Config{
-		Node: node, DB: opened, Host: host, Logger: quiet, OnLeft: func() {}, OnLost: func(err error) { t.Error(err) },
-	})
-	require.NoError(t, opened.Start(t.Context()))
-	ctx, cancel := context.WithCancel(context.Background())
+	p := process{nodes: grid.NewHost(grid.Options{Logger: quiet})}
+	p.registry = membership.NewRegistry(p.nodes, port)
+	p.server = testgrid.NewDatabase(t).Own(t)
+	p.registry.AddServer(p.server, false)
+	require.NoError(t, p.server.Start(t.Context()))
 	var running sync.WaitGroup
-	running.Go(func() { m.Run(ctx) })
+	running.Go(func() { p.registry.Run(t.Context()) })
+	t.Cleanup(running.Wait)
+	return p
+}
+
+func (p process) start(t *testing.T, db *testgrid.Database) *member {
+	t.Helper()
+	m, opened := &member{process: p, db: db}, db.Claim(t, p.server)
+	node := p.nodes.NewNode(quiet, func(error) { m.Leave() })
+	node.Publish(func(r *wire.Record) { r.Database, r.DatabaseId = db.Name, opened.ID() })
+	ctx, cancel := context.WithCancel(t.Context())
+	m.Service = p.registry.New(ctx, membership.Config{Node: node, DB: opened, Logger: quiet, OnLeft: func() {}, OnLost: func(err error) { t.Error(err) }})
+	require.NoError(t, opened.Start(ctx))
+	require.Empty(t, p.registry.Join(ctx, m.Service))
 	m.stop = sync.OnceFunc(func() {
 		cancel()
-		running.Wait()
+		opened.Close(context.Background())
 		node.Close()
-		opened.Close()
 	})
 	t.Cleanup(m.stop)
 	return m
@@ -59,15 +72,14 @@ func start(t *testing.T, host *link.Host, db *testgrid.Database) *member {
 // row makes the cells (1,y) to (3,y) of a new server. Each test has a y of its own, since they share PostgreSQL.
 func row(t *testing.T, y int) (a, b, c *member) {
 	t.Parallel()
-	host, err := link.NewHost(testgrid.SecretFile(t), grid.DefaultDeadAfter, quiet)
-	require.NoError(t, err)
+	p := newProcess(t)
 	var members [3]*member
 	for i := range members {
 		placement := membership.Placement{Name: "shop", Polygon: fmt.Sprintf("(0.5,%[1]d.5),(0.5,%[2]d.5),(4.5,%[2]d.5),(4.5,%[1]d.5)", y-1, y)}
 		if i > 0 {
 			placement = membership.Placement{Like: new(fmt.Sprint("1,", y))}
 		}
-		placement.At, members[i] = new(fmt.Sprint(i+1, ",", y)), start(t, host, testgrid.NewDatabase(t))
+		placement.At, members[i] = new(fmt.Sprint(i+1, ",", y)), p.start(t, testgrid.NewDatabase(t))
 		require.NoError(t, members[i].Configure(t.Context(), placement))
 	}
 	for _, m := range members {
@@ -104,7 +116,7 @@ func code(err error) string { return grid.AsFault(err).GetCode() }
 
 func TestAPlaceMustBeFreeAndInsideTheServer(t *testing.T) {
 	a, b, _ := row(t, 1)
-	fresh := start(t, a.Host, testgrid.NewDatabase(t))
+	fresh := a.start(t, testgrid.NewDatabase(t))
 	assert.Equal(t, grid.CodeNotReady, code(fresh.SetTag(t.Context(), "plan", new("gold"))))
 	for want, placement := range map[string]membership.Placement{
 		"already in use":  {Like: new("1,1"), At: new("2,1")},
@@ -129,7 +141,7 @@ func TestTagsSpreadAndOutliveARestart(t *testing.T) {
 	id := c.Node.Map().Self.Id
 	c.stop()
 	require.NoError(t, a.SetTag(t.Context(), "plan", new("free")))
-	c = start(t, a.Host, c.db)
+	c = a.start(t, c.db)
 	assert.Equal(t, id, c.Node.Map().Self.Id)
 	c.await(t, "1:free 2: 3:gold")
 	require.NoError(t, c.SetTag(t.Context(), "plan", nil))
@@ -144,7 +156,7 @@ func TestRemovingCells(t *testing.T) {
 	c.stop()
 	require.NoError(t, a.Remove(t.Context(), grid.Coord{X: 3, Y: 3}))
 	b.await(t, "1: 2:")
-	start(t, a.Host, c.db).await(t, "")
+	a.start(t, c.db).await(t, "")
 
 	require.NoError(t, b.Remove(t.Context(), grid.Coord{X: 2, Y: 3}))
 	b.await(t, "")

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/grid/wire"
 	"github.com/narugn/narugn/internal/rpc"
 )
 
@@ -15,7 +14,7 @@ func (s *Service) Connect(ctx context.Context, address string, notices rpc.Notic
 }
 
 func (s *Service) connect(ctx context.Context, m *grid.Map, address string, notices rpc.NoticeSink) error {
-	theirs, err := s.dialer.Introduce(ctx, address)
+	theirs, err := s.registry.dialer.Introduce(ctx, s.Node, address)
 	if err != nil {
 		return err
 	}
@@ -26,7 +25,7 @@ func (s *Service) connect(ctx context.Context, m *grid.Map, address string, noti
 			WithHint("Give the address of a cell in the other cluster.")
 	}
 	s.Node.Learn(theirs...)
-	if err := s.save(context.WithoutCancel(ctx)); err != nil {
+	if err := s.registry.save(context.WithoutCancel(ctx)); err != nil {
 		return err
 	}
 	s.announce(ctx)
@@ -59,14 +58,4 @@ func (s *Service) awaitReachable(ctx context.Context, places []grid.Coord) {
 		case <-ctx.Done():
 		}
 	}
-}
-
-// Merge takes in another cluster, or says why the two cannot be one.
-func (s *Service) Merge(ctx context.Context, cluster []*wire.Record) error {
-	if err := grid.CheckMerge(s.Node.Records(), cluster); err != nil {
-		return err
-	}
-	s.Node.Learn(cluster...)
-	_ = s.save(ctx) // the merge is made; Run stores it when the database is back
-	return nil
 }

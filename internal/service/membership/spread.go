@@ -13,23 +13,19 @@ import (
 // Gossip would spread every change in time. These make it known before the function that made it returns.
 const (
 	learnOp rpc.Method[[]*wire.Record, rpc.None] = "members.learn"
-	// rescanOp learns, and then looks for neighbours. It answers with the cell's record and theirs, so that the caller can go on into them.
-	rescanOp rpc.Method[[]*wire.Record, []*wire.Record] = "members.rescan"
+	// rescanOp looks for neighbours. It answers with the cell's record and theirs, so that the caller can go on into them.
+	rescanOp rpc.Method[rpc.None, []*wire.Record] = "members.rescan"
 )
 
 func (s *Service) serveLearn(ctx context.Context, _ *grid.Task, news []*wire.Record) (rpc.None, error) {
-	s.learn(ctx, news)
+	s.Node.Learn(news...)
+	_ = s.registry.save(ctx) // a cell whose database is down knows too, and stores it later
 	return rpc.None{}, nil
 }
 
-func (s *Service) learn(ctx context.Context, news []*wire.Record) {
-	s.Node.Learn(news...)
-	_ = s.save(ctx) // a cell whose database is down knows too, and stores it later
-}
-
-func (s *Service) serveRescan(ctx context.Context, _ *grid.Task, news []*wire.Record) ([]*wire.Record, error) {
-	s.learn(ctx, news)
-	s.rescan(ctx, s.Node.DeadAfter()/2)
+func (s *Service) serveRescan(ctx context.Context, _ *grid.Task, _ rpc.None) ([]*wire.Record, error) {
+	// The cells of a process look together.
+	_, _, _ = s.registry.looks.Do("rescan", func() (any, error) { return s.registry.rescan(ctx, s.Node.DeadAfter()/2), nil })
 	m := s.Node.Map()
 	if m.Self == nil {
 		return nil, rpc.ErrNotConfigured
@@ -75,7 +71,10 @@ func (s *Service) explore(ctx context.Context, news []*wire.Record, only []grid.
 		waiting := slices.DeleteFunc(slices.Compact(slices.Clone(cells)), func(at grid.Coord) bool {
 			return answers[at].Outcome != grid.Pending && answers[at].Outcome != grid.Unreachable
 		})
-		for _, answer := range rescanOp.Ask(ctx, s.Node, waiting, news) {
+		if news != nil {
+			s.spread(ctx, news...)
+		}
+		for _, answer := range rescanOp.Ask(ctx, s.Node, waiting, rpc.None{}) {
 			f := Found{Report: answer.Report}
 			if answer.Outcome == grid.OK && len(answer.Value) > 0 {
 				s.Node.Learn(answer.Value...)
@@ -93,5 +92,10 @@ func (s *Service) explore(ctx context.Context, news []*wire.Record, only []grid.
 // announce has the cells link up after a cell or a cluster has joined, and then has each know the result.
 func (s *Service) announce(ctx context.Context) {
 	s.explore(ctx, s.Node.Records(), nil)
-	learnOp.Ask(ctx, s.Node, s.Node.Map().Places(), s.Node.Records())
+	s.spread(ctx, s.Node.Records()...)
+}
+
+// spread returns once every process that can be reached has some news.
+func (s *Service) spread(ctx context.Context, news ...*wire.Record) []rpc.Answer[rpc.None] {
+	return learnOp.Ask(ctx, s.Node, s.Node.Map().OnePerProcess(), news)
 }

@@ -71,10 +71,13 @@ func Place(ctx context.Context, conn *pgx.Conn, self *wire.Record, members []*wi
 		if err := Forget(ctx, tx); err != nil {
 			return err
 		}
-		if _, err := tx.Exec(ctx, `INSERT INTO narugn.cell (id, x, y) VALUES ($1, $2, $3)`, self.GetId(), self.GetX(), self.GetY()); err != nil {
+		self := proto.CloneOf(self)
+		err := tx.QueryRow(ctx, `INSERT INTO narugn.cell (id, x, y) VALUES ($1, $2, $3)
+			RETURNING (SELECT oid FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database())`, self.GetId(), self.GetX(), self.GetY()).Scan(&self.DatabaseId)
+		if err != nil {
 			return err
 		}
-		return write(ctx, tx, append(slices.DeleteFunc(slices.Clone(members), func(r *wire.Record) bool { return r.GetId() == self.GetId() }), self))
+		return write(ctx, tx, append(slices.DeleteFunc(slices.Clone(toStore(self, members)), func(r *wire.Record) bool { return r.GetId() == self.GetId() }), self))
 	})
 }
 

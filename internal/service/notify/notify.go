@@ -18,7 +18,6 @@ import (
 const (
 	deliverOp rpc.Method[[]Notification, rpc.None] = "notify"
 
-	wakeChannel = "narugn_outbox"
 	// batchSize bounds what is in memory, to 2 MB of the largest payloads. The rest waits in the table.
 	batchSize = 256
 )
@@ -28,7 +27,7 @@ type Config struct {
 	Node   *grid.Node
 	DB     *database.DB
 	Logger *slog.Logger
-	// Reserved are Narugn's own channels, beyond those that the process listens on.
+	// Reserved are Narugn's own channels.
 	Reserved []string
 }
 
@@ -48,7 +47,7 @@ type Notification struct {
 func New(config Config) *Service {
 	s := &Service{config: config, posted: make(chan struct{}, 1)}
 	deliverOp.Serve(config.Node, s.deliver)
-	config.DB.Listen(wakeChannel, func(string) { s.wake() })
+	config.DB.Listen("outbox", s.wake)
 	started := false
 	config.DB.OnConnect(func(ctx context.Context, conn *pgx.Conn) error {
 		if started {
@@ -75,7 +74,7 @@ func (s *Service) Admit(n Notification) error {
 }
 
 func (s *Service) reserved(n Notification) bool {
-	return s.config.DB.Listens(n.Channel) || slices.Contains(s.config.Reserved, n.Channel)
+	return slices.Contains(s.config.Reserved, n.Channel)
 }
 
 func (s *Service) wake() {

@@ -54,7 +54,7 @@ func serveSquare(t *testing.T, side int32) string {
 			}
 		})
 		node.Join(record(at), nil)
-		cells[at] = &web.Cell{Node: node, Stats: stats.New(node, func() pool.Use { return pool.Use{} }), Jobs: noJobs{}, Ping: func() error { return nil }}
+		cells[at] = &web.Cell{Node: node, Stats: stats.New(node, func() pool.Use { return pool.Use{} }), Jobs: noJobs{}, Ping: func(context.Context) error { return nil }}
 		cells[at].Answer()
 		for range at.X * at.Y {
 			cells[at].Stats.Calls.Observe(time.Millisecond, nil)
@@ -78,7 +78,7 @@ func serveSquare(t *testing.T, side int32) string {
 	ended := make(chan error)
 	go func() {
 		ended <- web.Serve(t.Context(), socket, web.Config{
-			Cells: func() []*web.Cell { return []*web.Cell{first} }, Started: func() bool { return true }, Version: "dev", Logger: slog.Default(),
+			Cells: func() []*web.Cell { return []*web.Cell{first} }, NotReady: func() string { return "" }, Version: "dev", Logger: slog.Default(),
 		})
 	}()
 	t.Cleanup(func() { assert.NoError(t, <-ended) })
