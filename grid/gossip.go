@@ -168,9 +168,9 @@ func (n *Node) hearOfSelf(r *wire.Record) {
 		v.store(r, nil)
 	case r.GetRemoved():
 		// The relay and the tombstone are one piece of news, so that no map has a hole between them.
-		if v.keepsPlace(n) {
+		// With no relay to follow it, the node passes calls on until it leaves.
+		if n.tombstone = r; v.keepsPlace(n) {
 			v.exit(n, "")
-			v.store(r, nil)
 		}
 		n.evict(ErrRemoved)
 	case r.GetMoves() > n.self.GetMoves() && !n.Named,

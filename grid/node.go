@@ -43,15 +43,16 @@ type Node struct {
 	stop     context.CancelFunc
 	workers  sync.WaitGroup
 
-	mu       *hostLock
-	handlers map[string]Handler
-	view     *view
-	self     *wire.Record
-	jumps    int // times that another process has spoken under this cell's id
-	links    [4]*link
-	branches map[waveID]*branch
-	tasks    taskTable
-	holds    holdTable
+	mu        *hostLock
+	handlers  map[string]Handler
+	view      *view
+	self      *wire.Record
+	jumps     int          // times that another process has spoken under this cell's id
+	tombstone *wire.Record // its own, once it has heard of that
+	links     [4]*link
+	branches  map[waveID]*branch
+	tasks     taskTable
+	holds     holdTable
 }
 
 // NewNode starts a node that has no place yet, on a host of its own. Close stops it.

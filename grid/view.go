@@ -111,6 +111,10 @@ func (v *view) exit(n *Node, why string) {
 			delete(v.stations, at)
 		}
 	}
+	if n.tombstone != nil {
+		v.store(n.tombstone, nil)
+		n.tombstone = nil
+	}
 	cell := !n.self.GetVacant()
 	n.forgetPlace()
 	v.markChanged()

@@ -11,7 +11,7 @@ import (
 	"github.com/narugn/narugn/internal/test/testgrid"
 )
 
-// workers is how many of a cell's connections do users' work.
+// workers is how many of a cell's connections slow calls can hold.
 const workers = pool - 3
 
 func TestManyCallersShareThePool(t *testing.T) {
@@ -38,7 +38,7 @@ func TestManyCallersShareThePool(t *testing.T) {
 	}
 }
 
-func TestAFullPoolStillAnswersPingsAndCancels(t *testing.T) {
+func TestSlowCallsLeaveRoomForSmallOnesAndCancels(t *testing.T) {
 	g, a := shared(t), caller(t)
 	var (
 		calls []*testgrid.Pending
@@ -49,21 +49,24 @@ func TestAFullPoolStillAnswersPingsAndCancels(t *testing.T) {
 		pids, calls = append(pids, other.PID()), append(calls, other.Begin(slowCalls["query"]))
 		g.WaitWork(t, 9*len(calls), asleep)
 	}
-	for range workers - 1 {
+	for range workers {
 		occupy()
 	}
-	const small = `SELECT count(*) FROM execute_sync('echo', 'x')`
-	assert.Equal(t, "9", a.Row(small), "below the limit, slow calls do not hold up a small one")
+	assert.Equal(t, "9", a.Row(`SELECT count(*) FROM execute_sync('echo', 'x')`), "slow calls do not hold up a small one")
 
-	occupy()
-	waiting := caller(t).Begin(small)
-	caller(t, `SET statement_timeout = '200ms'`).Fails("57014", small)
+	late := caller(t)
+	waiting := late.Begin(slowCalls["query"])
+	caller(t, `SET statement_timeout = '200ms'`).Fails("57014", slowCalls["query"])
 	assert.Equal(t, "9|9", a.Row(`SELECT (SELECT count(*) FROM execute_sync('ping')), count(*) FROM cells WHERE state = 'up'`))
 	assert.False(t, waiting.Ended())
 
+	g.WaitWork(t, 9*workers, asleep)
+
 	a.Exec(`SELECT pg_cancel_backend($1)`, pids[0])
-	assert.Equal(t, []string{"9"}, waiting.Rows())
-	a.Exec(`SELECT pg_cancel_backend(pid) FROM unnest($1::int[]) AS pid`, pids[1:])
+	calls[0].Fails("57014")
+	g.WaitWork(t, 9*workers, asleep) // the one that waited has its turn
+	pids[0], calls[0] = late.PID(), waiting
+	a.Exec(`SELECT pg_cancel_backend(pid) FROM unnest($1::int[]) AS pid`, pids)
 	for _, call := range calls {
 		call.Fails("57014")
 	}

@@ -53,9 +53,9 @@ func TestAGridSetUpByHand(t *testing.T) {
 		"-1      @\n"+
 		"    -1  0\n")
 
-	requireFailure(t, apart.Narugn(t, "remove", "0,0"), 1, "cut")
-	assert.Equal(t, "Removed (-1,0).\n", apart.Narugn(t, "remove", "--", "-1,0").OK(t))
-	assert.Contains(t, apart.Narugn(t, "run", "ping").OK(t), "(2 rows)")
+	assert.Equal(t, "Removed (0,0).\n", apart.Narugn(t, "remove", "0,0").OK(t))
+	assert.Contains(t, apart.Narugn(t, "run", "ping").OK(t), "(2 rows)", "the process keeps the place as a relay")
+	requireFailure(t, apart.Narugn(t, "remove", "--", "-2,0"), 1, "no cell (-2,0)")
 	west.Stop(t)
 }
 
