@@ -6,6 +6,7 @@ import (
 
 	"github.com/narugn/narugn/internal/frontend/listener"
 	"github.com/narugn/narugn/internal/frontend/web"
+	"github.com/narugn/narugn/internal/postgres/pool"
 )
 
 // checkLogin accepts whom the grid port would.
@@ -14,13 +15,23 @@ func (c *runningCell) checkLogin(ctx context.Context, role, password string) err
 }
 
 func (p *Process) serveWeb() error {
-	config := web.Config{Cells: p.webCells, NotReady: p.notReady, Certificate: p.webCertificate, Version: Version, Logger: p.config.Logger}
+	config := web.Config{Cells: p.webCells, NotReady: p.notReady, Servers: p.serverUse, Certificate: p.webCertificate, Version: Version, Logger: p.config.Logger}
 	p.running.Go(func() {
 		if err := web.Serve(p.ctx, p.pages, config); err != nil {
 			p.stop(err)
 		}
 	})
 	return nil
+}
+
+func (p *Process) serverUse() map[string]pool.Use {
+	use := map[string]pool.Use{}
+	if p.started.Load() {
+		for _, s := range p.servers {
+			use[s.address] = s.Use()
+		}
+	}
+	return use
 }
 
 func (p *Process) notReady() string {

@@ -230,16 +230,30 @@ func (m *Map) Names(cells []Coord) string {
 // Places returns every cell's place, in order, which the caller must not change.
 func (m *Map) Places() []Coord { return m.places }
 
-// Neighbours returns the places of the cells that a member has live links to.
-func (m *Map) Neighbours(member *Member) []Coord {
+// Linked returns the places of the cells and relays that a cell or a relay has live links to.
+func (m *Map) Linked(member *Member) []Coord {
 	linked := []Coord{}
 	for _, d := range Directions {
-		if member.Reachable && member.Links&(1<<d) != 0 && m.At(member.At.Step(d)) != nil {
+		if member.Reachable && member.Links&(1<<d) != 0 && m.Holder(member.At.Step(d)) != nil {
 			linked = append(linked, member.At.Step(d))
 		}
 	}
 	slices.SortFunc(linked, Coord.Compare)
 	return linked
+}
+
+// Neighbours returns the places of the cells that a member has live links to.
+func (m *Map) Neighbours(member *Member) []Coord {
+	return slices.DeleteFunc(m.Linked(member), func(at Coord) bool { return m.At(at) == nil })
+}
+
+// Holders returns the cell or the relay that passes calls on at each place, in no order.
+func (m *Map) Holders() []*Member {
+	holders := make([]*Member, 0, len(m.stations))
+	for _, i := range m.stations {
+		holders = append(holders, m.all[i])
+	}
+	return holders
 }
 
 // State says how a member is doing and, unless it is up, why.

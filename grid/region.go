@@ -183,6 +183,17 @@ func (m *Map) WouldCut(cell *Member) bool {
 	return pieces(after, others) > pieces(before, others)
 }
 
+// Cuts returns the cells whose loss would part others that are now connected. One whose place is kept parts nothing.
+func (m *Map) Cuts() []Coord {
+	var linked []Coord // a cell whose database is down still relays
+	for _, holder := range m.Holders() {
+		if len(m.Linked(holder)) > 0 {
+			linked = append(linked, holder.At)
+		}
+	}
+	return slices.DeleteFunc(CutCells(linked), func(at Coord) bool { return m.Holder(at).KeepsPlace || m.Holder(at).Vacant })
+}
+
 // pieces counts the connected pieces of some places that hold any of the cells.
 func pieces(places, cells []Coord) (count int) {
 	left := map[Coord]bool{}

@@ -35,10 +35,15 @@ The exit status is 3 when a cell is down or behind.`,
 		if err != nil {
 			return err
 		}
+		rows, _ := s.Query(ctx, `SELECT * FROM narugn._ask('places', NULL)`) // the error comes with the rows
+		places, err := pgx.CollectRows(rows, pgx.RowTo[placeStatus])
+		if err != nil {
+			return err
+		}
 		if s.format == rowfmt.Table {
-			_, err = io.WriteString(s.out, describeGrid(cells))
+			_, err = io.WriteString(s.out, describeGrid(cells, places))
 		} else {
-			err = printCells(ctx, s, cells)
+			err = printCells(ctx, s, places)
 		}
 		if err == nil && slices.ContainsFunc(cells, cellStatus.troubled) {
 			return errPartial
@@ -54,11 +59,17 @@ type cellStatus struct {
 	Server       string
 	State        grid.State
 	DBName       string
-	Neighbours   []grid.Coord
 	LogicVersion int64      `json:"logic_version"`
 	LastSeen     *time.Time `json:"last_seen"`
 	Problem      string
 	Here         bool
+}
+
+// placeStatus is a cell or a relay, as a link in the grid.
+type placeStatus struct {
+	At          grid.Coord
+	Relay, Cuts bool
+	Linked      []grid.Coord
 }
 
 func (c cellStatus) troubled() bool { return c.State != grid.StateUp }
@@ -76,7 +87,7 @@ func readCells(ctx context.Context, s *session) ([]cellStatus, error) {
 	return cells, nil
 }
 
-func describeGrid(cells []cellStatus) string {
+func describeGrid(cells []cellStatus, places []placeStatus) string {
 	var (
 		states    = map[grid.State]int{}
 		servers   = map[string]bool{}
@@ -103,10 +114,10 @@ func describeGrid(cells []cellStatus) string {
 		summary += fmt.Sprintf(". Logic version %d", logic)
 	}
 	risk := "No single cell's loss would cut the grid."
-	if cuts := cutCells(cells); len(cuts) > 0 {
+	if cuts := cutCells(places); len(cuts) > 0 {
 		risk = "Losing one of these would cut the grid: " + rowfmt.Printable(labelCells(databases, cuts))
 	}
-	return fmt.Sprintf("%s\n%s.\n%s%s\n", drawMap(cells), summary, troubles.String(), risk)
+	return fmt.Sprintf("%s\n%s.\n%s%s\n", drawMap(cells, places), summary, troubles.String(), risk)
 }
 
 func (c cellStatus) trouble() string {
@@ -118,24 +129,20 @@ func (c cellStatus) trouble() string {
 }
 
 // printCells prints the cells view, with the column cuts_grid added.
-func printCells(ctx context.Context, s *session, cells []cellStatus) error {
+func printCells(ctx context.Context, s *session, places []placeStatus) error {
 	if err := s.readDatabases(ctx); err != nil {
 		return err
 	}
-	return s.print(ctx, `SELECT *, c::text = ANY ($1::text[]) AS cuts_grid FROM narugn.cells ORDER BY c`, cutCells(cells))
+	return s.print(ctx, `SELECT *, c::text = ANY ($1::text[]) AS cuts_grid FROM narugn.cells ORDER BY c`, cutCells(places))
 }
 
 // cutCells lists the cells whose loss would part others that are now connected.
-func cutCells(cells []cellStatus) []string {
-	var linked []grid.Coord // a cell whose database is down still relays
-	for _, cell := range cells {
-		if len(cell.Neighbours) > 0 {
-			linked = append(linked, cell.At)
-		}
-	}
+func cutCells(places []placeStatus) []string {
 	cuts := []string{}
-	for _, at := range grid.CutCells(linked) {
-		cuts = append(cuts, at.String())
+	for _, place := range slices.SortedFunc(slices.Values(places), func(a, b placeStatus) int { return a.At.Compare(b.At) }) {
+		if place.Cuts {
+			cuts = append(cuts, place.At.String())
+		}
 	}
 	return cuts
 }

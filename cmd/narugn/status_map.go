@@ -13,14 +13,21 @@ const mapLegend = "@ this cell   o up   X down   B behind   - | live links"
 
 // drawMap draws the cells with x to the right and y upwards. Only the columns
 // and rows in use are drawn, so cells far apart do not make a huge map.
-func drawMap(cells []cellStatus) string {
-	byPlace := make(map[grid.Coord]cellStatus, len(cells))
+func drawMap(cells []cellStatus, places []placeStatus) string {
+	marks, linked, legend := map[grid.Coord]string{}, map[grid.Coord][]grid.Coord{}, mapLegend
+	for _, cell := range cells {
+		marks[cell.At] = cell.mark()
+	}
+	for _, place := range places {
+		if linked[place.At] = place.Linked; place.Relay && marks[place.At] == "" {
+			marks[place.At], legend = "+", mapLegend+"   + relay"
+		}
+	}
 	var xs, ys []int32
 	var xWidth, yWidth int
-	for _, cell := range cells {
-		byPlace[cell.At] = cell
-		xs, ys = append(xs, cell.At.X), append(ys, cell.At.Y)
-		xWidth, yWidth = max(xWidth, len(fmt.Sprint(cell.At.X))), max(yWidth, len(fmt.Sprint(cell.At.Y)))
+	for at := range marks {
+		xs, ys = append(xs, at.X), append(ys, at.Y)
+		xWidth, yWidth = max(xWidth, len(fmt.Sprint(at.X))), max(yWidth, len(fmt.Sprint(at.Y)))
 	}
 	slices.Sort(xs)
 	slices.Sort(ys)
@@ -37,7 +44,7 @@ func drawMap(cells []cellStatus) string {
 		out.WriteString(strings.TrimRight(row, " ") + "\n")
 	}
 	link := func(from, to grid.Coord, mark string) string {
-		if slices.Contains(byPlace[from].Neighbours, to) {
+		if slices.Contains(linked[from], to) {
 			return mark
 		}
 		return " "
@@ -45,7 +52,7 @@ func drawMap(cells []cellStatus) string {
 	for i, y := range slices.Backward(ys) {
 		line(fmt.Sprint(y), func(x int32) (string, string) {
 			at := grid.Coord{X: x, Y: y}
-			return byPlace[at].mark(), link(at, grid.Coord{X: x + 1, Y: y}, "-")
+			return cmp.Or(marks[at], " "), link(at, grid.Coord{X: x + 1, Y: y}, "-")
 		})
 		if i > 0 {
 			line("", func(x int32) (string, string) {
@@ -54,13 +61,13 @@ func drawMap(cells []cellStatus) string {
 		}
 	}
 	line("", func(x int32) (string, string) { return fmt.Sprint(x), " " })
-	return out.String() + "\n" + mapLegend + "\n"
+	return out.String() + "\n" + legend + "\n"
 }
 
-// mark is the cell's letter on the map, and a space where there is no cell.
+// mark is the cell's letter on the map.
 func (c cellStatus) mark() string {
 	if c.Here && !c.troubled() {
 		return "@"
 	}
-	return cmp.Or(map[grid.State]string{grid.StateUp: "o", grid.StateDown: "X", grid.StateBehind: "B"}[c.State], " ")
+	return map[grid.State]string{grid.StateUp: "o", grid.StateDown: "X", grid.StateBehind: "B"}[c.State]
 }

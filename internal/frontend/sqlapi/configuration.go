@@ -2,6 +2,7 @@ package sqlapi
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/narugn/narugn/grid"
@@ -46,6 +47,7 @@ func (e *Endpoint) bindConfiguration() {
 		return nil
 	})
 	bindAsk(e, "cells", operation{inside: true}, e.listCells)
+	bindAsk(e, "places", operation{inside: true}, e.listPlaces)
 }
 
 // executeRescan is the cell functions rescan, which works with whatever it can reach, and new_server.
@@ -109,6 +111,25 @@ func (e *Endpoint) listCells(_ context.Context, r *request, _ rpc.None) error {
 			row.Neighbours = append(row.Neighbours, neighbour.String())
 		}
 		if err := r.jsonRow(row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// placeRow is a place that passes calls on, as "narugn status" draws it.
+type placeRow struct {
+	At     grid.Coord   `json:"at"`
+	Relay  bool         `json:"relay"`
+	Linked []grid.Coord `json:"linked"`
+	Cuts   bool         `json:"cuts"`
+}
+
+func (e *Endpoint) listPlaces(_ context.Context, r *request, _ rpc.None) error {
+	m := e.Node.Map()
+	cuts := m.Cuts()
+	for _, holder := range m.Holders() {
+		if err := r.jsonRow(placeRow{holder.At, holder.Vacant, m.Linked(holder), slices.Contains(cuts, holder.At)}); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/postgres/pool"
 )
 
 // testServer has one cell, which has no place.
@@ -20,7 +21,8 @@ func testServer(t *testing.T, logIn func(context.Context, string, string) error)
 	cell := &Cell{Node: grid.NewNode(grid.Options{DeadAfter: time.Hour}), LogIn: logIn}
 	t.Cleanup(cell.Node.Close)
 	return newServer(t.Context(), Config{
-		Cells: func() []*Cell { return []*Cell{cell} }, NotReady: func() string { return "" }, Logger: slog.New(slog.DiscardHandler),
+		Servers: func() map[string]pool.Use { return nil },
+		Cells:   func() []*Cell { return []*Cell{cell} }, NotReady: func() string { return "" }, Logger: slog.New(slog.DiscardHandler),
 	})
 }
 

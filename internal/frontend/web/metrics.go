@@ -22,19 +22,22 @@ func describeCell(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	buildInfo       = describe("build_info", "Always 1.", "version")
-	gridCells       = describe("grid_cells", "The grid's cells, as this process sees them.", "state")
-	cellState       = describeCell("cell_state", "1 for the state that the cell is in, and 0 for the others.", "state")
-	cellLinks       = describeCell("cell_links", "Links to the cell's neighbours.", "state")
-	logicVersion    = describeCell("logic_version", "The version of Logic that the cell has.")
-	callSeconds     = describeCell("call_duration_seconds", "The cell's own work for calls, whichever cell made them.")
-	callErrors      = describeCell("call_errors_total", "Calls whose work on the cell failed.")
-	segmentSeconds  = describeCell("segment_duration_seconds", "Segments of jobs that the cell ran.")
-	segmentErrors   = describeCell("segment_errors_total", "Segments that failed on the cell.")
-	poolConnections = describeCell("pool_connections", "The cell's connections to its database.", "state")
-	poolLimit       = describeCell("pool_limit", "The most connections that the cell may have.")
-	poolWaiting     = describeCell("pool_waiting", "Work that waits for a connection.")
-	jobSlots        = describeCell("job_slots", "The cell's slots for segments of jobs.", "state")
+	buildInfo         = describe("build_info", "Always 1.", "version")
+	gridCells         = describe("grid_cells", "The grid's cells, as this process sees them.", "state")
+	cellState         = describeCell("cell_state", "1 for the state that the cell is in, and 0 for the others.", "state")
+	cellLinks         = describeCell("cell_links", "Links to the cell's neighbours.", "state")
+	logicVersion      = describeCell("logic_version", "The version of Logic that the cell has.")
+	callSeconds       = describeCell("call_duration_seconds", "The cell's own work for calls, whichever cell made them.")
+	callErrors        = describeCell("call_errors_total", "Calls whose work on the cell failed.")
+	segmentSeconds    = describeCell("segment_duration_seconds", "Segments of jobs that the cell ran.")
+	segmentErrors     = describeCell("segment_errors_total", "Segments that failed on the cell.")
+	poolConnections   = describeCell("pool_connections", "The cell's connections to its database.", "state")
+	poolLimit         = describeCell("pool_limit", "The most connections that the cell may have.")
+	poolWaiting       = describeCell("pool_waiting", "Work that waits for a connection.")
+	serverConnections = describe("server_connections", "The process's connections to a PostgreSQL server.", "pg", "state")
+	serverLimit       = describe("server_limit", "The most connections that the process may have to the server.", "pg")
+	serverWaiting     = describe("server_waiting", "Work that waits for a connection to the server.", "pg")
+	jobSlots          = describeCell("job_slots", "The cell's slots for segments of jobs.", "state")
 
 	states = []grid.State{grid.StateUp, grid.StateDown, grid.StateBehind}
 )
@@ -56,6 +59,12 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	out := samples(metrics)
 	out.gauge(buildInfo, 1, c.Version)
+	for pg, use := range c.Servers() {
+		out.gauge(serverConnections, use.Busy, pg, "busy")
+		out.gauge(serverConnections, use.Open-use.Busy, pg, "idle")
+		out.gauge(serverLimit, use.Limit, pg)
+		out.gauge(serverWaiting, use.Waiting, pg)
+	}
 	seen := map[grid.Coord]bool{} // databases of two grids can have one place, and a repeated series fails the scrape
 	for _, cell := range c.Cells() {
 		m := cell.Node.Map()

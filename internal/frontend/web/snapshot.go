@@ -19,6 +19,7 @@ type snapshot struct {
 	Logic   uint64           `json:"logic"`
 	Servers []serverSnapshot `json:"servers"`
 	Cells   []cellSnapshot   `json:"cells"`
+	Relays  []placeSnapshot  `json:"relays"`
 	Jobs    []jobSnapshot    `json:"jobs"`
 }
 
@@ -32,8 +33,21 @@ type serverSnapshot struct {
 	Corners [][2]float64 `json:"corners"`
 }
 
+// placeSnapshot is a cell's place or a relay's.
+type placeSnapshot struct {
+	At place `json:"at"`
+	// Right and Above are the links to the next x and the next y.
+	Right linkState `json:"right,omitempty"`
+	Above linkState `json:"above,omitempty"`
+}
+
+func snapshotOf(m *grid.Map, at grid.Coord) placeSnapshot {
+	towards := func(x, y int32) linkState { return linkBetween(m.Holder(at), m.Holder(grid.Coord{X: x, Y: y})) }
+	return placeSnapshot{placeOf(at), towards(at.X+1, at.Y), towards(at.X, at.Y+1)}
+}
+
 type cellSnapshot struct {
-	At       place             `json:"at"`
+	placeSnapshot
 	Server   int               `json:"server"` // an index into Servers
 	Database string            `json:"database"`
 	Address  string            `json:"address"`
@@ -42,9 +56,6 @@ type cellSnapshot struct {
 	LastSeen time.Time         `json:"last_seen,omitzero"`
 	Logic    uint64            `json:"logic"`
 	Tags     map[string]string `json:"tags,omitempty"`
-	// Right and Above are the links to the next x and the next y.
-	Right linkState `json:"right,omitempty"`
-	Above linkState `json:"above,omitempty"`
 	// Figures are missing if the cell did not answer.
 	Figures *figures `json:"figures,omitempty"`
 }
@@ -67,7 +78,7 @@ const (
 
 func (s *server) serveGrid(w http.ResponseWriter, _ *http.Request) {
 	from, m := s.firstCell()
-	view := snapshot{Version: s.Version, Refresh: refreshInterval(0), Servers: []serverSnapshot{}, Cells: []cellSnapshot{}, Jobs: []jobSnapshot{}}
+	view := snapshot{Version: s.Version, Refresh: refreshInterval(0), Servers: []serverSnapshot{}, Cells: []cellSnapshot{}, Relays: []placeSnapshot{}, Jobs: []jobSnapshot{}}
 	if from == nil {
 		view.Notice = s.notReady()
 	} else {
@@ -90,10 +101,8 @@ func (view *snapshot) fill(m *grid.Map, all map[grid.Coord]figures) {
 			view.Servers = append(view.Servers, serverSnapshot{m.Server(id).GetName(), polygon.Corners()})
 		}
 		cell := cellSnapshot{
-			At: placeOf(member.At), Server: servers[id], Database: member.Database, Address: member.Address,
+			placeSnapshot: snapshotOf(m, member.At), Server: servers[id], Database: member.Database, Address: member.Address,
 			LastSeen: member.LastSeen, Logic: member.LogicVersion, Tags: member.Tags,
-			Right: linkBetween(member, m.At(grid.Coord{X: member.At.X + 1, Y: member.At.Y})),
-			Above: linkBetween(member, m.At(grid.Coord{X: member.At.X, Y: member.At.Y + 1})),
 		}
 		cell.State, cell.Problem = m.State(member)
 		if f, answered := all[member.At]; answered && member.Reachable {
@@ -102,6 +111,11 @@ func (view *snapshot) fill(m *grid.Map, all map[grid.Coord]figures) {
 			cell.Figures = &f
 		}
 		view.Cells = append(view.Cells, cell)
+	}
+	for _, relay := range m.Relays {
+		if m.At(relay.At) == nil {
+			view.Relays = append(view.Relays, snapshotOf(m, relay.At))
+		}
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/postgres/pool"
 )
 
 const (
@@ -40,6 +41,8 @@ type Config struct {
 	Cells func() []*Cell
 	// NotReady says why the process is not serving all that it should, or is empty.
 	NotReady func() string
+	// Servers counts the connections to each PostgreSQL server, by its address.
+	Servers func() map[string]pool.Use
 	// Certificate is asked for once, when a client first speaks TLS.
 	Certificate func() (*tls.Certificate, error)
 	Version     string

@@ -1,4 +1,4 @@
-// What lies under and over the cells: polygons, links, labels and a ping's paths.
+// What lies under and over the cells: polygons, links, relays, labels and a ping's paths.
 // A frame is the part of the plane that is drawn, in which y grows downwards from the top left.
 
 import { h } from "./dom.js";
@@ -41,6 +41,7 @@ export function background(frame) {
   return [
     model.grid.servers.map((server, i) => h("polygon", { class: `hue${i % HUES}`, points: clip(server.corners.map(frame.point), frame).join(" ") })),
     ["up", "cut", "unknown"].map((state) => h("path", { class: `links ${state}`, d: all.filter((link) => link.state === state).map(segment).join("") })),
+    h("path", { class: "relays", d: model.grid.relays.map(({ at }) => `M${frame.point(at)}h0`).join("") }),
   ];
 }
 

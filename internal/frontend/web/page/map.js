@@ -16,9 +16,9 @@ const map = byId("map");
 let zoom = 1;
 
 export function drawMap() {
-  const { cells } = model.grid;
+  const { cells, relays } = model.grid;
   if (cells.length === 0) return;
-  const { frame, pitch } = layOut(cells);
+  const { frame, pitch } = layOut([...cells, ...relays]);
   const detail = details.find((level) => pitch >= level.pitch);
   byId("board").className = classes({ [detail.name]: true, traced: model.measure === "ping" });
   map.style.cssText = `--pitch:${pitch}px;--reach:${detail.reach};width:${frame.width * pitch}px;height:${frame.height * pitch}px`;

@@ -88,7 +88,7 @@ export function matches(cell) {
 
 /** Every link, as its state and the places of its ends. */
 export function links() {
-  return model.grid.cells.flatMap(({ at: [x, y], right, above }) => [
+  return [...model.grid.cells, ...model.grid.relays].flatMap(({ at: [x, y], right, above }) => [
     { state: right, from: [x, y], to: [x + 1, y] },
     { state: above, from: [x, y], to: [x, y + 1] },
   ]).filter((link) => link.state);
