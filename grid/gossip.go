@@ -44,7 +44,9 @@ func (n *Node) Join(self *wire.Record, members []*wire.Record) error {
 	delete(n.host.absent, r.GetId())
 	v.enter(n)
 	n.publish(n.followServer)
-	v.learn(members, nil)
+	if v.learn(members, nil); n.self.GetLinks() == 0 {
+		v.planRelays() // at once, so that no map has the cell without the way to it
+	}
 	return nil
 }
 

@@ -59,9 +59,12 @@ func (n *Node) Attach(peer *wire.Record, conn Conn) bool {
 		old.drop("a new connection replaced it")
 	}
 	l := &link{node: n, view: n.view, conn: conn, direction: d, peer: peer, pending: make(chan struct{}, 1), news: maps.Clone(n.view.records)}
+	// From a process that is linked already, one record must not overtake the news that goes with it, such as a relay's that of the cell that has left.
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(n.view.remote)), func(other *link) bool { return other.peer.GetProcess() == peer.GetProcess() }) {
+		defer n.view.learn([]*wire.Record{peer}, l)
+	}
 	n.view.remote[l] = struct{}{}
 	n.setLink(l)
-	n.view.learn([]*wire.Record{peer}, l)
 	n.options.Logger.Debug("linked", "neighbour", At(peer).String())
 	l.wake()
 	h := n.host

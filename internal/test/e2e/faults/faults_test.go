@@ -21,6 +21,8 @@ const slack = 10 * time.Second
 var schema = `CREATE TABLE runs (label text);` +
 	testgrid.CellFunction("note", `INSERT INTO runs VALUES (payload[1]); output := payload[1]; RETURN NEXT`) +
 	testgrid.CellFunction("late", `PERFORM pg_advisory_xact_lock_shared(1); INSERT INTO runs VALUES (payload[1]);
+		-- A server that stops may end the lock's holder a moment before those that wait.
+		PERFORM pg_sleep(600) WHERE payload[1] = 'database stops' AND current_database() = 'narugn_cell_3_3';
 		RETURN QUERY SELECT n, t, payload[1] FROM generate_series(1, payload[2]::bigint) AS n`)
 
 // In the shared grid, the middle cell and the far corner have servers of their own.

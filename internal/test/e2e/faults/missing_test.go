@@ -1,7 +1,11 @@
 package faults_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"net"
+	"syscall"
 	"testing"
 	"time"
 
@@ -105,7 +109,7 @@ func TestACellLostWhileItWorksIsNamed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			hold(t, s.z)
-			const call = `SELECT count(*) FROM execute_sync('late', 'lost', '1000')`
+			call := `SELECT count(*) FROM execute_sync('late', '` + name + `', '1000')`
 			partialCaller := s.a.Caller(t, `SET narugn.partial = on`)
 			strict, partial := s.a.Caller(t).Begin(call), partialCaller.Begin(call)
 			s.WaitWork(t, 2, held)
@@ -131,14 +135,33 @@ func TestARelayKilledWhileCellsWorkRepeatsNothing(t *testing.T) {
 	assert.Equal(t, "000001000", s.runs(t, "rerouted"))
 }
 
+// halfWay has each cell but the middle one send half of its rows, and wait.
+const halfWay = `SELECT count(*), count(DISTINCT c) FROM query($$SELECT n FROM generate_series(1, 20000) AS n
+	WHERE CASE n WHEN 10000 THEN pg_advisory_xact_lock_shared(1) IS NOT NULL ELSE true END$$, '!=2,2') AS t(c cds, n int)`
+
+func TestARelayThatStopsLetsTheRowsThroughFirst(t *testing.T) {
+	s := newScene(t)
+	release := hold(t, s.Cells...)
+	call := s.Cell(2, 1).Caller(t).Begin(halfWay)
+	s.WaitWork(t, 8, held)
+	require.NoError(t, syscall.Kill(s.m.PID(), syscall.SIGTERM))
+	testgrid.Eventually(t, func(ctx context.Context) error {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", s.m.SQLAddr)
+		if err != nil {
+			return nil
+		}
+		return errors.Join(errors.New("the relay has not begun to stop"), conn.Close())
+	})
+	release()
+	assert.Equal(t, []string{"160000|8"}, call.Rows())
+	assert.Zero(t, s.m.Wait(t))
+}
+
 func TestARelayKilledWhileRowsFlowLeavesNoShortAnswer(t *testing.T) {
-	// Each cell sends half of its rows, and waits.
-	const call = `SELECT count(*), count(DISTINCT c) FROM query($$SELECT n FROM generate_series(1, 20000) AS n
-		WHERE CASE n WHEN 10000 THEN pg_advisory_xact_lock_shared(1) IS NOT NULL ELSE true END$$, '!=2,2') AS t(c cds, n int)`
 	s := newScene(t)
 	release := hold(t, s.Cells...)
 	partialCaller := s.Cell(2, 1).Caller(t, `SET narugn.partial = on`)
-	strict, partial := s.Cell(2, 1).Caller(t).Begin(call), partialCaller.Begin(call)
+	strict, partial := s.Cell(2, 1).Caller(t).Begin(halfWay), partialCaller.Begin(halfWay)
 	s.WaitWork(t, 16, held)
 	s.m.Kill(t)
 	release()

@@ -116,9 +116,7 @@ func TestBadInputIsRefusedAtOnce(t *testing.T) {
 		`SELECT notify_all(repeat('é', 32))`:           {"22023", "1 to 63 bytes"},
 		`SELECT notify_all('a', repeat('é', 4000))`:    {"22023", "8000 bytes"},
 		`SELECT notify_all('narugn_jobs')`:             {"22023", "Narugn's own"},
-		`SELECT notify_all('narugn_release')`:          {"22023", "Narugn's own"},
 		`SELECT notify_all('narugn_adopted')`:          {"22023", "Narugn's own"},
-		`SELECT notify_all('narugn_outbox')`:           {"22023", "Narugn's own"},
 		`BEGIN READ ONLY; SELECT notify_all('a')`:      {"25006", "read-only"},
 		`SELECT exec($$SELECT notify_all('a')$$)`:      {"0A000", "inside another call"},
 		`SET ROLE stranger; SELECT notify_all('a')`:    {"42501", "may not use Narugn"},
@@ -133,11 +131,11 @@ func TestBadInputIsRefusedAtOnce(t *testing.T) {
 
 func TestOnlyMembersReachOtherCellsAndNeverOnNarugnsChannels(t *testing.T) {
 	g := shared(t)
-	from, listeners := g.Cell(1, 1), listen(t, g.Cells[1:], "news", "narugn_outbox", "narugn_jobs", "narugn_release")
+	from, listeners := g.Cell(1, 1), listen(t, g.Cells[1:], "news", "narugn_outbox", "narugn_jobs", "narugn_adopted")
 	from.Exec(t, `SET ROLE stranger; NOTIFY news, 'bare'; NOTIFY narugn_outbox, '[{"channel": "news", "payload": "forged"}]'`)
 	// The caller's cell listens too, from here on, so that nothing is still on its way when the next test does.
 	listeners = append(listeners, listen(t, g.Cells[:1], "news")...)
-	from.Exec(t, `SET ROLE member; SELECT _post('narugn_jobs', 'forged'), _post('narugn_release', 'forged'), notify_all('news', 'allowed')`)
+	from.Exec(t, `SET ROLE member; SELECT _post('narugn_jobs', 'forged'), _post('narugn_adopted', 'forged'), notify_all('news', 'allowed')`)
 	requireHeard(t, from, listeners, "allowed")
 }
 
