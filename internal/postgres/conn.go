@@ -63,6 +63,7 @@ type Conn struct {
 
 	searchPath string            // set if the login's own lacks Narugn's schemas
 	custom     []string          // the settings such as app.user_id that it has been given
+	watched    []string          // such settings that the database's functions set
 	dialect    *dialect          // of its first work
 	lacks      map[string]string // by name, a value that this database has refused
 	retired    bool              // it is not to be used again
@@ -104,12 +105,14 @@ func ConnectForWork(ctx context.Context, config *pgx.ConnConfig, timeout time.Du
 		return nil, err
 	}
 	const ownSchemas = "narugn_logic, narugn"
-	path, err := c.pgx.PgConn().Exec(ctx, "SHOW search_path").ReadAll()
-	if err != nil {
+	results, err := c.pgx.PgConn().Exec(ctx, "SHOW search_path;\n"+settableSQL).ReadAll()
+	if err == nil {
+		c.watch(results[1])
+	} else if len(results) == 0 || c.pgx.IsClosed() { // A login that may not read pg_proc can still work.
 		c.Abort()
 		return nil, err
 	}
-	if own := string(path[0].Rows[0][0]); !strings.HasSuffix(own, ownSchemas) {
+	if own := string(results[0].Rows[0][0]); !strings.HasSuffix(own, ownSchemas) {
 		c.searchPath = strings.TrimPrefix(own+", "+ownSchemas, ", ")
 	}
 	return c, nil
@@ -141,7 +144,7 @@ func (c *Conn) Reset() bool {
 func (c *Conn) Retire() { c.retired = true }
 
 // Recycle is [Conn.Reset] for other work.
-func (c *Conn) Recycle() bool { return c.Reset() && !c.retired }
+func (c *Conn) Recycle() bool { return c.Reset() && !c.retired && !c.gainedCustom() }
 
 // HungUp reports whether the server has closed an idle connection, which has nothing else to say.
 func (c *Conn) HungUp() bool { return rawnet.HasInput(c.socket) }

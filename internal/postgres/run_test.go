@@ -209,3 +209,11 @@ func TestAnArrayKeepsItsNulls(t *testing.T) {
 		assert.Equal(t, []string{"7|" + array}, b.rows(postgres.Work{Settings: caller.Settings{"array_nulls", "off"}, Statements: []postgres.Statement{statement}}))
 	}
 }
+
+func TestALoginThatMayNotReadFunctionsCanWork(t *testing.T) {
+	db := testgrid.NewDatabase(t)
+	db.Exec(t, `CREATE ROLE blind LOGIN PASSWORD 'secret'; REVOKE SELECT ON pg_proc FROM PUBLIC`)
+	b := connect(t, db.As(t, "blind", "secret"))
+	assert.Equal(t, []string{`"$user", public, narugn_logic, narugn`}, b.rows(work(postgres.ReadOnly, `SHOW search_path`)))
+	assert.True(t, b.Recycle())
+}

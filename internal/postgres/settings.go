@@ -152,10 +152,3 @@ func (c *Conn) Expect(ctx context.Context, settings caller.Settings) {
 func (c *Conn) Usable(ctx context.Context, settings caller.Settings, script string) (caller.Settings, error) {
 	return c.withoutLacks(ctx, Work{Settings: settings, Statements: []Statement{{SQL: script}}})
 }
-
-// NoteCustom takes the name of a setting that the session may come to have.
-func (c *Conn) NoteCustom(name string) {
-	if strings.Contains(name, ".") && !slices.Contains(c.custom, name) {
-		c.custom = append(c.custom, name)
-	}
-}

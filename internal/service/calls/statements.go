@@ -37,15 +37,15 @@ func split(c caller.Caller, sql string, params [][]byte) ([]sqltext.Statement, e
 	return statements, nil
 }
 
-// residue is what statements may leave on a cell that no reset undoes.
+// residue is what statements may leave on a cell that no reset undoes. Zero is nothing.
 type residue uint8
 
 const (
-	noResidue residue = iota
 	// inSession is the name of a setting such as app.user_id, the seed of random(), a loaded library, or a connection of dblink's.
 	// The next caller must not get the connection.
-	inSession
-	// inEverySession is what an ALTER or a DROP outdates: the settings that a session started with, and the types of PL/pgSQL's variables.
+	inSession residue = iota + 1
+	// inEverySession is what a new definition outdates: the settings that a session started with, the types of
+	// PL/pgSQL's variables, and what a connection knows of the settings that functions set.
 	inEverySession
 )
 
@@ -59,11 +59,12 @@ var (
 func residueOf(statements []sqltext.Statement) (most residue) {
 	for _, statement := range statements {
 		keyword, text := statement.Keyword(), strings.ToLower(statement.Text)
+		sets := slices.ContainsFunc([]string{"set_config", "setseed", "dblink_connect"}, func(name string) bool { return strings.Contains(text, name) }) ||
+			slices.Contains([]string{"SET", "RESET", "LOAD", "DO", "CREATE"}, keyword) && setsSessionState.MatchString(text)
 		switch {
-		case keyword == "ALTER" || keyword == "DROP" || keyword == "DO" && redefines.MatchString(text):
+		case keyword == "ALTER", keyword == "DROP", keyword == "CREATE" && sets, keyword == "DO" && redefines.MatchString(text):
 			return inEverySession
-		case slices.ContainsFunc([]string{"set_config", "setseed", "dblink_connect"}, func(name string) bool { return strings.Contains(text, name) }),
-			slices.Contains([]string{"SET", "RESET", "LOAD", "DO", "CREATE"}, keyword) && setsSessionState.MatchString(text):
+		case sets:
 			most = inSession
 		}
 	}

@@ -61,7 +61,7 @@ func (c *change) begin(ctx context.Context, dryRun bool) (*postgres.Held, error)
 	if err != nil || dryRun {
 		return nil, abandon(ctx, conn, err)
 	}
-	return conn.Hold(ctx)
+	return conn.RetiringAll().Hold(ctx) // sessions know the old definitions
 }
 
 // abandon rolls back, and gives the work's error the outcome that it stands for.

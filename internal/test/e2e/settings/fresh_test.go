@@ -125,3 +125,35 @@ func TestAnEarlierCallersCustomSettingIsUnknown(t *testing.T) {
 		assert.Equal(t, "unknown", everyWay["query"](t, home, cell, `SET TimeZone = UTC`, read), litter)
 	}
 }
+
+func TestACustomSettingThatAFunctionSetsIsUnknownToTheNextCall(t *testing.T) {
+	g := prepare(t, testgrid.New(t, 1, 1))
+	home := g.Cell(1, 1)
+	const read = `coalesce(current_setting('app.tenant', true), 'unknown')`
+	for i, function := range []string{
+		`LANGUAGE plpgsql AS $$ BEGIN RETURN set_config ('App.Tenant', '7', true); END $$`,
+		`LANGUAGE plpgsql AS $$ BEGIN SET LOCAL app.tenant = 7; RETURN 7; END $$`,
+		`LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'SELECT set_config(''app.tenant'', ''7'', false)'; RETURN 7; END $$`,
+		`RETURN set_config('app.tenant', '7', true)`,
+		`SET app.tenant = 7 RETURN current_setting('app.tenant')`,
+	} {
+		create := `CREATE FUNCTION enter() RETURNS text ` + function + `;`
+		if i%2 == 0 {
+			home.Exec(t, `SELECT exec($1)`, create)
+		} else {
+			home.Exec(t, `SELECT logic_deploy($1)`, logic+create)
+		}
+		for way, compute := range everyWay {
+			assert.Equal(t, "7", compute(t, home, home, `SET TimeZone = UTC`, `enter()`), "%s by %s", function, way)
+			assert.Equal(t, "unknown", compute(t, home, home, `SET TimeZone = UTC`, read), "%s by %s", function, way)
+		}
+		if i%2 == 0 {
+			home.Exec(t, `SELECT exec('DROP FUNCTION enter')`)
+		} else {
+			home.Exec(t, `SELECT logic_deploy($1)`, logic)
+		}
+	}
+	backend := func() string { return everyWay["query"](t, home, home, `SET TimeZone = UTC`, `pg_backend_pid()::text`) }
+	home.Exec(t, `SELECT exec($$CREATE FUNCTION enter() RETURNS text RETURN set_config('app.tenant', '7', true)$$)`)
+	assert.Equal(t, backend(), backend(), "a call that does not run the function keeps its connection")
+}

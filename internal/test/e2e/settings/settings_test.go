@@ -14,11 +14,13 @@ import (
 	"github.com/narugn/narugn/internal/test/testgrid"
 )
 
+var logic = testgrid.CellFunction("value", `EXECUTE payload[1] INTO output; RETURN NEXT`) +
+	`CREATE FUNCTION task_value(lo bigint, hi bigint, payload text[]) RETURNS SETOF text LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY EXECUTE payload[1]; END $$;`
+
 // prepare gives a grid what everyWay needs.
 func prepare(t testing.TB, g *testgrid.Grid) *testgrid.Grid {
 	g.Cells[0].Exec(t, `SELECT exec('CREATE TABLE one AS SELECT 1 AS n')`)
-	g.Cells[0].Exec(t, `SELECT execute_sync('logic', $1)`, testgrid.CellFunction("value", `EXECUTE payload[1] INTO output; RETURN NEXT`)+
-		`CREATE FUNCTION task_value(lo bigint, hi bigint, payload text[]) RETURNS SETOF text LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY EXECUTE payload[1]; END $$`)
+	g.Cells[0].Exec(t, `SELECT execute_sync('logic', $1)`, logic)
 	return g
 }
 
