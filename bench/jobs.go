@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,6 +13,8 @@ import (
 	"time"
 )
 
+var manyJobs = flag.Int("jobs", 100_000, "how many jobs of one segment the jobs suite submits")
+
 func init() {
 	register("jobs", "jobs on 9 cells, beside River and GNU parallel", benchJobs)
 }
@@ -19,10 +22,16 @@ func init() {
 const (
 	smallSegments = 40_000
 	programRuns   = 200
+	// jobsPerBatch is how many jobs one transaction submits, as bench/river does.
+	jobsPerBatch = 5000
 
 	jobTasks = `
 		CREATE FUNCTION task_square(lo bigint, hi bigint, payload text[]) RETURNS SETOF text
 		LANGUAGE plpgsql AS 'BEGIN RETURN NEXT (lo * hi)::text; END';
+		CREATE FUNCTION task_square_item(lo bigint, hi bigint, payload text[]) RETURNS SETOF text
+		LANGUAGE plpgsql AS 'DECLARE n bigint := payload[1]; BEGIN RETURN NEXT (n * n)::text; END';
+		CREATE FUNCTION task_clock(lo bigint, hi bigint, payload text[]) RETURNS SETOF text
+		LANGUAGE sql AS 'SELECT clock_timestamp()::text';
 		CREATE FUNCTION task_numbers(lo bigint, hi bigint, payload text[]) RETURNS SETOF text
 		LANGUAGE sql AS 'SELECT generate_series(lo, hi)::text';
 		CREATE FUNCTION task_sleep(lo bigint, hi bigint, payload text[]) RETURNS SETOF text
@@ -43,7 +52,7 @@ func benchJobs(ctx context.Context, l *lab) error {
 	}
 	packed := func(ctx context.Context) error { return f.compareRiver(ctx, true) }
 	apart := func(ctx context.Context) error { return f.compareRiver(ctx, false) }
-	for _, compare := range []func(context.Context) error{apart, f.compareParallel, f.timePrimes, f.timeBigJobs, f.timeRecovery, packed} {
+	for _, compare := range []func(context.Context) error{apart, f.compareManyJobs, f.timeStart, f.compareParallel, f.timePrimes, f.timeBigJobs, f.timeRecovery, packed} {
 		if err := compare(ctx); err != nil {
 			return err
 		}
@@ -115,15 +124,25 @@ func (f *fleet) compareRiver(ctx context.Context, packed bool) error {
 	if !f.lab.only.MatchString(title) {
 		return nil
 	}
-	program := filepath.Join(f.dir, "river")
-	if _, err := output(exec.CommandContext(ctx, "go", "build", "-C", filepath.Join(f.lab.root, "bench", "river"), "-o", program)); err != nil {
+	river, err := f.river(ctx, smallSegments)
+	if err != nil {
 		return err
 	}
+	j := &jobRun{fleet: f, submit: fmt.Sprintf("job_submit('square', 1, %d, 1)", smallSegments)}
+	return l.compare(ctx, title, river, j.contender(name, packed, smallSegments))
+}
+
+// river has River run so many jobs, each of which calls task_square and records its output.
+func (f *fleet) river(ctx context.Context, jobs int) (contender, error) {
+	program := filepath.Join(f.dir, "river")
+	if _, err := output(exec.CommandContext(ctx, "go", "build", "-C", filepath.Join(f.lab.root, "bench", "river"), "-o", program)); err != nil {
+		return contender{}, err
+	}
 	var note string
-	river := contender{
+	return contender{
 		name: "River, from insert to completion", note: &note,
 		measure: func(ctx context.Context) (time.Duration, error) {
-			cmd := exec.CommandContext(ctx, program, "-jobs", fmt.Sprint(smallSegments), "-function", "task_square")
+			cmd := exec.CommandContext(ctx, program, "-jobs", fmt.Sprint(jobs), "-function", "task_square")
 			cmd.Env = append(os.Environ(), "DATABASE_URL="+f.server.SocketURL(f.cells[0].database()))
 			printed, err := output(cmd)
 			if err != nil {
@@ -131,15 +150,13 @@ func (f *fleet) compareRiver(ctx context.Context, packed bool) error {
 			}
 			var seconds struct{ Insert, Work float64 }
 			err = json.Unmarshal([]byte(printed), &seconds)
-			note = figure(smallSegments/seconds.Work) + "/s without the insert, in the last round"
-			return time.Duration((seconds.Insert + seconds.Work) * float64(time.Second) / smallSegments), err
+			note = figure(float64(jobs)/seconds.Work) + "/s without the insert, in the last round"
+			return time.Duration((seconds.Insert + seconds.Work) * float64(time.Second) / float64(jobs)), err
 		},
 		answer: func(ctx context.Context) (string, error) {
 			return scalar(ctx, f.cells[0].url, "SELECT string_agg(metadata -> 'output' ->> 0, E'\n' ORDER BY (args ->> 'n')::int) FROM river_job")
 		},
-	}
-	j := &jobRun{fleet: f, submit: fmt.Sprintf("job_submit('square', 1, %d, 1)", smallSegments)}
-	return l.compare(ctx, title, river, j.contender(name, packed, smallSegments))
+	}, nil
 }
 
 func (f *fleet) compareParallel(ctx context.Context) error {

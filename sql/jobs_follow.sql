@@ -84,4 +84,28 @@ COMMENT ON FUNCTION narugn.job_retry IS 'Resumes a failed or cancelled job, keep
 
 CREATE OR REPLACE FUNCTION narugn.job_delete(id uuid) RETURNS void
 LANGUAGE sql AS $body$ SELECT narugn._configure('job_delete', narugn._job_request(id)) $body$;
-COMMENT ON FUNCTION narugn.job_delete IS 'Stops a job and removes it with its results';
+COMMENT ON FUNCTION narugn.job_delete(uuid) IS 'Stops a job and removes it with its results';
+
+-- VARIADIC, because beside a plain uuid[] a quoted id would fit both functions.
+CREATE OR REPLACE FUNCTION narugn.job_delete(VARIADIC ids uuid[]) RETURNS void
+LANGUAGE sql AS $body$
+    SELECT narugn._job_require(ids IS NOT NULL, 'the array of ids is NULL', 'array_agg gives NULL for no rows; use ARRAY(SELECT ...) instead.');
+    SELECT narugn._job_require(bool_and(id IS NOT NULL) IS NOT FALSE, 'a job''s id is NULL', 'The view narugn.jobs lists the jobs.') FROM unnest(ids) AS id;
+    SELECT narugn._configure('job_delete_many', json_build_object('seen', array_agg(id) FILTER (WHERE seen), 'others', array_agg(id) FILTER (WHERE NOT seen)))
+      FROM (SELECT id, job.id IS NOT NULL AS seen FROM (SELECT DISTINCT unnest(ids) AS id) AS asked LEFT JOIN narugn._job_status AS job USING (id)) AS asked
+$body$;
+COMMENT ON FUNCTION narugn.job_delete(uuid[]) IS 'Stops and removes any number of jobs';
+
+CREATE OR REPLACE FUNCTION narugn.job_retention() RETURNS TABLE (c narugn.cds, keep interval)
+LANGUAGE plpgsql AS $body${{template "rows" ask "job_retention" "NULL::json" "c narugn.cds, keep interval"}}$body$;
+COMMENT ON FUNCTION narugn.job_retention IS 'How long each cell keeps the jobs that have ended; NULL is for ever';
+
+CREATE OR REPLACE FUNCTION narugn._job_keep(keep interval) RETURNS json
+LANGUAGE sql SET intervalstyle = postgres AS $body$
+    SELECT narugn._job_require(keep IS NULL OR keep BETWEEN '0' AND '100 years', 'keep must be from zero to 100 years', 'NULL keeps jobs for ever.');
+    SELECT to_json(keep::text)
+$body$;
+
+CREATE OR REPLACE FUNCTION narugn.set_job_retention(keep interval) RETURNS void
+LANGUAGE sql AS $body$ SELECT narugn._configure('set_job_retention', narugn._job_keep(keep)) $body$;
+COMMENT ON FUNCTION narugn.set_job_retention IS 'Has the cells delete each job so long after it has ended';

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
@@ -17,19 +18,23 @@ func newJobCommand() *cobra.Command {
 command that submits it, and any cell can follow it.`,
 	}
 	cmd.AddCommand(newJobSubmitCommand(), newJobEachCommand(), newJobStatusCommand(), newJobResultsCommand(),
-		newJobListCommand(), newJobCancelCommand(), newJobRetryCommand(), newJobDeleteCommand())
+		newJobListCommand(), newJobCancelCommand(), newJobRetryCommand(), newJobDeleteCommand(), newJobRetentionCommand())
 	return cmd
+}
+
+func jobIDs(_ *cobra.Command, args []string) error {
+	for _, id := range args {
+		if uuid.Validate(id) != nil {
+			return usagef("%q is not a job's id; 'narugn job list' shows them", id)
+		}
+	}
+	return nil
 }
 
 // onJob completes a command whose one argument is a job's id.
 func onJob(cell *locator, run func(ctx context.Context, s *session, id string) error) *cobra.Command {
 	cmd := cell.cmd
-	cmd.Args = cobra.MatchAll(cobra.ExactArgs(1), func(_ *cobra.Command, args []string) error {
-		if uuid.Validate(args[0]) != nil {
-			return usagef("%q is not a job's id; 'narugn job list' shows them", args[0])
-		}
-		return nil
-	})
+	cmd.Args = cobra.MatchAll(cobra.ExactArgs(1), jobIDs)
 	cmd.RunE = cell.withCell(func(ctx context.Context, s *session, args []string) error {
 		return run(ctx, s, args[0])
 	})
@@ -65,12 +70,46 @@ func newJobRetryCommand() *cobra.Command {
 
 func newJobDeleteCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "delete ID",
-		Short:   "Stop a job and remove it with its results",
+		Use:     "delete ID...",
+		Short:   "Stop jobs and remove them with their results",
+		Args:    cobra.MatchAll(cobra.MinimumNArgs(1), jobIDs),
 		Example: `  narugn job delete "$id"`,
 	}
-	return onJob(cellFlags(cmd), func(ctx context.Context, s *session, id string) error {
-		_, err := s.Exec(ctx, `SELECT narugn.job_delete($1)`, id)
+	cmd.RunE = cellFlags(cmd).withCell(func(ctx context.Context, s *session, ids []string) (err error) {
+		if len(ids) == 1 {
+			_, err = s.Exec(ctx, `SELECT narugn.job_delete($1)`, ids[0])
+		} else {
+			_, err = s.Exec(ctx, `SELECT narugn.job_delete(VARIADIC $1::text[]::uuid[])`, ids)
+		}
 		return err
 	})
+	return cmd
+}
+
+func newJobRetentionCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "retention [INTERVAL | forever]",
+		Short: "Show or set how long the cells keep jobs that have ended",
+		Long: `Jobs stay until they are deleted, unless an admin gives a time here. INTERVAL is
+written as in PostgreSQL, where '1m' is a minute.`,
+		Args: cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 && strings.Trim(args[0], "0123456789. ") == "" {
+				return usagef("%q has no unit; write it as '30 days' or '12 hours'", args[0])
+			}
+			return nil
+		}),
+		Example: `  narugn job retention
+  narugn job retention '30 days'`,
+	}
+	cmd.RunE = cellFlags(cmd).printing("c").withCell(func(ctx context.Context, s *session, args []string) error {
+		return s.call(ctx, len(args) == 0, func() error {
+			if len(args) > 0 {
+				if _, err := s.Exec(ctx, `SELECT narugn.set_job_retention(nullif($1, 'forever')::interval)`, args[0]); err != nil {
+					return err
+				}
+			}
+			return s.print(ctx, `SELECT c, coalesce(keep::text, 'forever') AS keep FROM narugn.job_retention()`)
+		})
+	})
+	return cmd
 }

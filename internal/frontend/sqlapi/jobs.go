@@ -20,7 +20,24 @@ func (e *Endpoint) bindJobs() {
 	bind(e, "job_list", operation{columns: 1, isCall: true}, func(ctx context.Context, r *request, _ rpc.None) ([]grid.Report, error) {
 		return e.Jobs.ListOthers(ctx, r.caller, r)
 	})
+	bindAsk(e, "job_delete_many", operation{}, func(ctx context.Context, r *request, ids jobs.Refs) error {
+		return e.Jobs.DeleteMany(ctx, r.caller, ids, r)
+	})
+	bind(e, "job_retention", operation{columns: 2, isCall: true}, func(ctx context.Context, r *request, _ rpc.None) ([]grid.Report, error) {
+		answers, err := e.Jobs.Retention(ctx, r.caller.Target)
+		return answerRows(e, r, answers, err, keepColumn)
+	})
+	bind(e, "set_job_retention", operation{columns: 1, adminOnly: true, isCall: true}, func(ctx context.Context, r *request, keep *string) ([]grid.Report, error) {
+		return e.Jobs.SetRetention(ctx, r.caller, keep, r)
+	})
 	bindAsk(e, "job_check", operation{inside: true}, func(_ context.Context, r *request, job jobs.Submission) error {
 		return e.Jobs.Check(r.caller, job)
 	})
+}
+
+func keepColumn(keep *string) [][]byte {
+	if keep == nil {
+		return [][]byte{nil}
+	}
+	return [][]byte{[]byte(*keep)}
 }

@@ -65,32 +65,53 @@ func (s *Service) AskHome(ctx context.Context, c caller.Caller, action Action, j
 	if m.Self == nil {
 		return rpc.ErrNotConfigured
 	}
-	home := m.Self.At
-	if i := slices.IndexFunc(m.Places(), func(at grid.Coord) bool { return marks(job.ID, at) }); i >= 0 && !job.Seen {
-		home = m.Places()[i]
+	home, found := homesOf(m)[markOf(job.ID)]
+	if !found || job.Seen {
+		home = m.Self.At
 	}
 	request := homeRequest{action, job, c.Rights == caller.Admin, c.Partial}
 	reports, err := homeOp.Run(ctx, s.node, rpc.Call{Cells: []grid.Coord{home}}, request, sink)
 	switch {
 	case err == nil:
 		return nil
-	case ctx.Err() != nil: // the caller has gone, or this process is stopping
-		return grid.Faultf(grid.CodeUnknown, "the request was cut short")
-	case reports[0].Outcome == grid.Failed:
-		return reports[0].Fault
+	case ctx.Err() != nil:
+		return errCutShort
 	}
-	return grid.Faultf(grid.CodeUnreachable, "job %v lives on cell %s, which does not answer: %s", job.ID, m.Name(home), reports[0].Fault.GetMessage()).
+	return homeFault(m, job.ID, reports[0])
+}
+
+// errCutShort is for a request whose caller has gone, or whose process is stopping.
+var errCutShort = grid.Faultf(grid.CodeUnknown, "the request was cut short")
+
+// homeFault says why a job's home did not do what it was asked.
+func homeFault(m *grid.Map, id uuid.UUID, report grid.Report) error {
+	if report.Outcome == grid.Failed {
+		return report.Fault
+	}
+	return grid.Faultf(grid.CodeUnreachable, "job %v lives on cell %s, which does not answer: %s", id, m.Name(report.At), report.Fault.GetMessage()).
 		WithHint("The job pauses while that cell is down, and goes on when it is back.")
 }
 
-// marks reports whether a job's id ends in the mark that narugn._job_id gives it on a cell.
-func marks(id uuid.UUID, at grid.Coord) bool {
+// mark is the end of a job's id, which SQL derives from the place of its home.
+type mark [4]byte
+
+func markOf(id uuid.UUID) mark { return mark(id[12:]) }
+
+func markAt(at grid.Coord) mark {
 	sum := sha256.Sum256([]byte(at.String()))
-	return [4]byte(id[12:]) == [4]byte(sum[:])
+	return mark(sum[:])
+}
+
+func homesOf(m *grid.Map) map[mark]grid.Coord {
+	homes := make(map[mark]grid.Coord, len(m.Places()))
+	for _, at := range m.Places() {
+		homes[markAt(at)] = at
+	}
+	return homes
 }
 
 // ListOthers lists the jobs of the other cells that answer.
 func (s *Service) ListOthers(ctx context.Context, c caller.Caller, sink rpc.Sink) ([]grid.Report, error) {
 	call := rpc.Call{Cells: s.otherCells(), Partial: true}
-	return homeOp.Run(ctx, s.node, call, homeRequest{Action: list, Admin: c.Rights == caller.Admin}, sink)
+	return homeOp.Run(ctx, s.node, call, homeRequest{Action: listAll, Admin: c.Rights == caller.Admin}, sink)
 }

@@ -2,7 +2,6 @@ package jobs
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -42,14 +41,8 @@ func (h *home) runCompleter() {
 	}
 }
 
-// look has the home search the store for jobs that it does not know yet.
-func (h *home) look() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.mayLack = true
-	h.looks.Add(1)
-	wake(h.completerDue)
-	if len(h.order) <= fewJobs {
+func (h *home) hurryIfFew() {
+	if len(h.runs)+len(h.waiting) <= fewJobs {
 		wake(h.hurry)
 	}
 }
@@ -64,45 +57,21 @@ func (h *home) withStore(ctx context.Context, work func(context.Context) error) 
 	return work(ctx)
 }
 
-// sync saves what has changed and loads what is new. While it fails, no more segments are lent.
+// sync saves what has changed and fetches what is new. While it fails, no more segments are lent.
 func (h *home) sync(ctx context.Context) error {
 	err := h.save()
 	if err == nil {
-		err = h.load(ctx)
+		err = h.fetch(ctx)
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err != nil && !h.stalled && ctx.Err() == nil && len(h.runs) > 0 {
+	if err != nil && !h.stalled && ctx.Err() == nil && len(h.runs)+len(h.waiting) > 0 {
 		h.log.Warn("jobs are paused until their progress can be saved", "error", err)
 	}
 	if h.stalled = err != nil; h.stalled {
 		wake(h.completerDue)
 	}
 	wake(h.schedulerDue)
-	return err
-}
-
-func (h *home) load(ctx context.Context) error {
-	h.mu.Lock()
-	mayLack := h.mayLack
-	var known []uuid.UUID
-	if mayLack {
-		h.mayLack, known = false, slices.Collect(maps.Keys(h.runs))
-	}
-	h.mu.Unlock()
-	if !mayLack {
-		return nil
-	}
-	jobs, err := h.store.Active(ctx, known)
-
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.mayLack = h.mayLack || err != nil
-	for _, job := range jobs {
-		r := newRun(h.ctx, job, !h.loaded)
-		h.runs[job.ID], h.order = r, append(h.order, r)
-	}
-	h.loaded = h.loaded || err == nil
 	return err
 }
 
@@ -114,94 +83,127 @@ func (h *home) save() error {
 			changes = append(changes, change)
 		}
 	}
-	h.mu.Unlock()
+	bytes := h.unsaved
 	if len(changes) == 0 {
+		h.unsaved = 0
+		h.mu.Unlock()
 		return nil
 	}
+	h.mu.Unlock()
 	stale, err := h.store.Save(h.saves, changes)
 	if err != nil {
 		return err
 	}
 
-	var ended []uuid.UUID
+	ended := false
 	h.mu.Lock()
+	h.unsaved -= bytes
 	for _, change := range changes {
 		r := h.runs[change.ID]
 		r.saving, r.savedVersion = nil, change.LogicVersion
 		r.Revision++
 		switch {
-		case slices.Contains(stale, r.ID):
+		case stale[r.ID]:
 			// A save whose answer was lost had committed after all, or the database went back in time.
 			// Either way the store is right, so the job starts again from there.
 			h.forget(r)
-			h.mayLack = true
+			h.mayLack, h.doubted = true, true
 		case change.State.ended():
 			h.forget(r)
-			ended = append(ended, r.ID)
+			ended = true
 		}
 	}
 	h.mu.Unlock()
-	if len(ended) > 0 {
-		h.announce(ended)
+	if ended {
+		h.onEnded()
 	}
 	return nil
 }
 
 func (h *home) forget(r *run) {
 	r.finish(Cancelled, nil) // stops its leases, and is not saved
-	r.forgotten = true
 	delete(h.runs, r.ID)
-	close(r.gone)
+	if gone := h.gone[r.ID]; gone != nil {
+		close(gone)
+		delete(h.gone, r.ID)
+	}
 }
 
-// find returns a job's run, or nil if the job is not active. The caller holds the store's lock.
-func (h *home) find(ctx context.Context, id uuid.UUID) (*run, error) {
+func (h *home) has(id uuid.UUID) bool { return h.runs[id] != nil || h.waiting[id] != nil }
+
+// catchUp makes sure that the home has those of the jobs that are active. The caller holds the store's lock.
+func (h *home) catchUp(ctx context.Context, ids ...uuid.UUID) error {
 	h.mu.Lock()
-	r := h.runs[id]
-	h.mayLack = h.mayLack || r == nil // the notice of a new job may still be on its way
+	lacks := slices.ContainsFunc(ids, func(id uuid.UUID) bool { return !h.has(id) })
+	h.mayLack = h.mayLack || lacks // the notice of a new job may still be on its way
 	h.mu.Unlock()
-	if r != nil {
-		return r, nil
+	if !lacks {
+		return nil
 	}
-	err := h.sync(ctx)
+	return h.sync(ctx)
+}
+
+// cancel stops jobs, and returns once that is saved. A job that has ended stays as it is.
+func (h *home) cancel(ctx context.Context, ids ...uuid.UUID) error {
+	shared := map[*dispatch]bool{}
+	err := h.withStore(ctx, func(ctx context.Context) (err error) {
+		for err = h.catchUp(ctx, ids...); err == nil && h.cancelInMemory(ids, shared); {
+			err = h.sync(ctx)
+		}
+		return err
+	})
+	// A job that travels with others could still start, until its cell hands back what it has not begun.
+	ctx, stop := context.WithTimeout(ctx, slotTimeout+maxLeaseTime)
+	defer stop()
+	for d := range shared {
+		select {
+		case <-ctx.Done():
+		case <-d.ended:
+		}
+	}
+	return err
+}
+
+// cancelInMemory reports whether the home had any of the jobs, and notes the dispatches that they share with others.
+func (h *home) cancelInMemory(ids []uuid.UUID, shared map[*dispatch]bool) (found bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.runs[id], err
-}
-
-// cancel stops a job, and returns once that is saved. A job that has ended stays as it is.
-func (h *home) cancel(ctx context.Context, id uuid.UUID) error {
-	return h.withStore(ctx, func(ctx context.Context) error {
-		for {
-			r, err := h.find(ctx, id)
-			if r == nil || err != nil {
-				return err
-			}
-			h.mu.Lock()
-			r.finish(Cancelled, nil)
-			h.mu.Unlock()
-			if err := h.sync(ctx); err != nil {
-				return err
+	for _, id := range ids {
+		if waiting := h.waiting[id]; waiting != nil {
+			h.dequeue(waiting.Value.(*Job))
+		}
+		if r := h.runs[id]; r != nil {
+			found = true
+			if r.finish(Cancelled, nil); r.lease != nil && r.lease.dispatch != nil && r.lease.dispatch.shared() {
+				shared[r.lease.dispatch] = true
 			}
 		}
-	})
+	}
+	wake(h.schedulerDue)
+	return found
 }
 
 // wait returns once the store has no such job waiting or running.
 func (h *home) wait(ctx context.Context, id uuid.UUID) error {
 	for {
-		var r *run
-		err := h.withStore(ctx, func(ctx context.Context) (err error) {
-			r, err = h.find(ctx, id)
+		var gone chan struct{}
+		err := h.withStore(ctx, func(ctx context.Context) error {
+			err := h.catchUp(ctx, id)
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			if h.has(id) && h.gone[id] == nil {
+				h.gone[id] = make(chan struct{})
+			}
+			gone = h.gone[id]
 			return err
 		})
-		if r == nil || err != nil {
+		if gone == nil || err != nil {
 			return err
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-r.gone:
+		case <-gone:
 		}
 	}
 }

@@ -16,6 +16,9 @@ import (
 	"github.com/narugn/narugn/internal/postgres/database"
 )
 
+// applicationName comes before the job's id in pg_stat_activity.
+const applicationName = "narugn job "
+
 // logicExecutor runs a Logic task on one connection, each segment in a transaction of its own.
 type logicExecutor struct {
 	conn     database.Conn
@@ -37,7 +40,7 @@ func openLogic(db *database.DB) opener {
 		}
 		e := &logicExecutor{logic: &db.Logic, lease: lease, call: callOf(lease)}
 		if err = errNotNow; version.Number == lease.LogicVersion {
-			e.conn, e.settings, err = db.Acquire(ctx, lease.Session, "narugn job "+lease.Job, "")
+			e.conn, e.settings, err = db.Acquire(ctx, lease.Session, applicationName+lease.Job, "")
 		}
 		if err != nil {
 			db.Logic.RUnlock()
@@ -113,6 +116,9 @@ func (e *logicExecutor) run(ctx context.Context, segment, lo, hi int64, payload 
 	params := []string{strconv.FormatInt(lo, 10), strconv.FormatInt(hi, 10), payload}
 	if e.lease.Each {
 		params = append(params, e.lease.Job)
+	}
+	if jobs := e.lease.Jobs; len(jobs) > 0 {
+		e.settings = e.settings.With("application_name", applicationName+jobs[segment-1].ID.String())
 	}
 	call := postgres.Text(e.call, params...)
 	if err := call.KeepNulls(2); err != nil {

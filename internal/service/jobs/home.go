@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"cmp"
+	"container/list"
 	"context"
 	"log/slog"
 	"slices"
@@ -17,6 +18,8 @@ import (
 const (
 	// maxUnsaved is the bytes of a job's results at which it gets no more leases until the store catches up.
 	maxUnsaved = 1 << 20
+	// maxUnsavedInAll is the bytes of all jobs' results at which no more jobs start.
+	maxUnsavedInAll = 8 << 20
 	// refusalMemory is how long a cell that refused a lease is the last choice.
 	refusalMemory = 2 * time.Second
 )
@@ -26,8 +29,8 @@ type home struct {
 	node  *grid.Node
 	store Store
 	log   *slog.Logger
-	// announce is told of the jobs whose end has been saved.
-	announce func(ended []uuid.UUID)
+	// onEnded is called when the end of some job has been saved.
+	onEnded func()
 
 	ctx  context.Context
 	stop context.CancelFunc
@@ -42,20 +45,31 @@ type home struct {
 	// looks counts the times that the store may have gained a job.
 	looks atomic.Uint64
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// A job is in waiting until it starts, and then in runs until its end is saved.
+	waiting map[uuid.UUID]*list.Element
 	runs    map[uuid.UUID]*run
-	order   []*run // of loading; the next round drops those that have been forgotten
-	members map[grid.Coord]*member
-	mayLack bool // the store may have jobs that are not in runs
-	loaded  bool // the jobs that an earlier process left are in runs
-	stalled bool // the store is failing
+	// gone has a channel for each job that somebody waits for, which is closed when the job leaves those two.
+	gone       map[uuid.UUID]chan struct{}
+	queues     []*queue
+	queueByKey map[queueKey]*queue
+	shared     []*dispatch // those that carry several jobs
+	members    map[grid.Coord]*member
+	at         grid.Coord
+	unsaved    int // bytes of results
+	fetched    Watermark
+	mayLack    bool // the store may have jobs that have not been fetched
+	doubted    bool // the store may have changed in any way
+	loaded     bool // the jobs that an earlier process left have been fetched
+	stalled    bool // the store is failing
 }
 
-func newHome(node *grid.Node, store Store, log *slog.Logger, announce func([]uuid.UUID)) *home {
+func newHome(node *grid.Node, store Store, log *slog.Logger, onEnded func()) *home {
 	h := &home{
-		node: node, store: store, log: log, announce: announce,
+		node: node, store: store, log: log, onEnded: onEnded,
 		schedulerDue: make(chan struct{}, 1), completerDue: make(chan struct{}, 1), storeLock: make(chan struct{}, 1),
 		hurry: make(chan struct{}, 1), runs: map[uuid.UUID]*run{}, members: map[grid.Coord]*member{},
+		waiting: map[uuid.UUID]*list.Element{}, gone: map[uuid.UUID]chan struct{}{}, queueByKey: map[queueKey]*queue{},
 	}
 	h.ctx, h.stop = context.WithCancel(context.Background())
 	h.saves, h.stopSaves = context.WithCancel(context.Background())
@@ -100,35 +114,59 @@ func (h *home) round() time.Time {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	m, now := h.node.Map(), &clock{Time: time.Now()}
-	if m.Self == nil || h.ctx.Err() != nil {
+	if h.ctx.Err() != nil {
 		return time.Time{}
 	}
-	runnable := make([]*run, 0, len(h.order))
-	h.order = slices.DeleteFunc(h.order, func(r *run) bool { return r.forgotten })
-	for _, r := range h.order {
-		if !r.State.ended() && r.seen != m {
-			r.see(m, h.memberOf)
+	if m.Self == nil { // jobs start only while the cell has a place, so any that run have seen it removed
+		for _, r := range h.runs {
+			if r.Kind == KindEach {
+				r.failAsRemoved()
+				wake(h.completerDue)
+			}
 		}
-		if r.State == Running {
-			r.schedule.review(now)
+		return time.Time{}
+	}
+	h.at = m.Self.At
+	for _, q := range h.queues {
+		h.reviewQueue(q, m, now)
+	}
+	h.queues = slices.DeleteFunc(h.queues, func(q *queue) bool {
+		if q.empty() {
+			delete(h.queueByKey, q.queueKey)
 		}
-		if r.mayLend() && !h.stalled {
-			runnable = append(runnable, r)
-		}
-		if r.dirty {
-			wake(h.completerDue)
-		}
-		if r.dirty && r.State.ended() && len(h.order) <= fewJobs {
-			wake(h.hurry)
+		return q.empty()
+	})
+	for _, d := range h.shared {
+		if !d.wanted() {
+			d.cancel()
 		}
 	}
-	h.fill(runnable, now)
+	if !h.stalled {
+		h.fill(now)
+	}
 	return now.next
 }
 
-// fill lends round robin, first to the job that holds the fewest slots, so that a small job passes a big one.
-func (h *home) fill(runnable []*run, now *clock) {
-	if len(runnable) == 0 {
+// review brings a job up to date, and reports whether it is still active.
+func (h *home) review(r *run, m *grid.Map, now *clock) bool {
+	if !r.State.ended() && r.seen != m {
+		r.see(m, h.memberOf)
+	}
+	if r.State == Running {
+		r.schedule.review(now)
+	}
+	if r.dirty {
+		wake(h.completerDue)
+	}
+	if r.dirty && r.State.ended() {
+		h.hurryIfFew()
+	}
+	return !r.State.ended()
+}
+
+// fill lends round robin, first to the queue that holds the fewest slots, so that no job waits for another's backlog.
+func (h *home) fill(now *clock) {
+	if len(h.queues) == 0 {
 		return
 	}
 	free := 0
@@ -139,23 +177,13 @@ func (h *home) fill(runnable []*run, now *clock) {
 	if free == 0 {
 		return
 	}
-	// A backlog of jobs that have had nothing yet is in order already, and can be long.
-	var served []*run
-	runnable = slices.DeleteFunc(runnable, func(r *run) bool {
-		hasHad := r.inFlight > 0 || r.used > 0
-		if hasHad {
-			served = append(served, r)
-		}
-		return hasHad
+	queues := slices.SortedStableFunc(slices.Values(h.queues), func(a, b *queue) int {
+		return cmp.Or(cmp.Compare(a.inFlight, b.inFlight), cmp.Compare(a.used, b.used))
 	})
-	slices.SortStableFunc(served, func(a, b *run) int { return cmp.Or(cmp.Compare(a.inFlight, b.inFlight), cmp.Compare(a.used, b.used)) })
-	runnable = append(runnable, served...)
-	for free > 0 && len(runnable) > 0 {
-		r := runnable[0]
-		runnable = runnable[1:]
-		if l := r.schedule.offer(now); l != nil {
-			h.lend(r, l, now.Time)
-			runnable = append(runnable, r)
+	for ; free > 0 && len(queues) > 0; queues = queues[1:] {
+		if leases := h.offer(queues[0], now); leases != nil {
+			h.lend(queues[0], leases, now.Time)
+			queues = append(queues, queues[0])
 			free--
 		}
 	}
@@ -167,84 +195,6 @@ func (h *home) memberOf(cell *grid.Member) *member {
 		m = &member{at: cell.At}
 		h.members[cell.At] = m
 	}
-	m.name, m.boot, m.slots = cell.Name(), cell.GetBoot(), int(cell.GetSlots())
+	m.name, m.boot, m.slots, m.isHome = cell.Name(), cell.GetBoot(), int(cell.GetSlots()), cell.At == h.at
 	return m
-}
-
-func (h *home) lend(r *run, l *lease, now time.Time) {
-	ctx, cancel := context.WithCancel(r.ctx)
-	l.boot, l.started, l.cancel = l.cell.boot, now, cancel
-	l.cell.leases++
-	l.cell.inFlight++
-	l.cell.assigned, l.cell.lastLease = true, now
-	r.inFlight++
-	r.dirty = true
-	wake(h.completerDue)
-
-	message := &leaseRequest{
-		Job: r.ID.String(), Task: r.Task, LogicVersion: r.LogicVersion, Each: r.Kind == KindEach, Session: r.session(),
-		Span: r.Span, First: l.first, Last: l.last, Payloads: []string{r.Payload}, Timeout: r.Timeout,
-	}
-	h.goroutines.Go(func() {
-		defer cancel()
-		lost := h.follow(ctx, r, l, message)
-		h.endLease(r, l, lost, ctx.Err() != nil)
-	})
-}
-
-// follow sends a lease to its cell and takes in the reports. It returns a fault if segments may have been lost.
-func (h *home) follow(ctx context.Context, r *run, l *lease, message *leaseRequest) (lost *grid.Fault) {
-	// The job may be what ended the last process, and only a lease that was saved can be charged for it next time.
-	if r.inherited && (h.withStore(ctx, h.sync) != nil || ctx.Err() != nil) {
-		return nil
-	}
-	if r.Kind == KindMap {
-		payloads, err := h.store.Payloads(ctx, r.ID, l.first, l.last)
-		if err != nil {
-			return nil // the segments go back in the queue
-		}
-		message.Payloads = payloads
-	}
-	ended := leaseOp.Follow(ctx, h.node, []grid.Coord{l.cell.at}, message, func(_ int, report *leaseReport) error {
-		if h.takeReport(r, l, report); report.Stopping {
-			return errNotNow
-		}
-		return nil
-	})[0]
-	if ended.Undone(); ended.Outcome == grid.Unknown || ended.Outcome == grid.Failed {
-		return ended.Fault
-	}
-	return nil
-}
-
-func (h *home) takeReport(r *run, l *lease, report *leaseReport) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if r.State != Running {
-		return
-	}
-	if len(report.Outcomes) > 0 {
-		l.answered, l.cell.refused = true, false
-	}
-	r.schedule.report(l, report, time.Now())
-	r.dirty = true
-	wake(h.schedulerDue)
-}
-
-func (h *home) endLease(r *run, l *lease, lost *grid.Fault, cancelled bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	now := time.Now()
-	l.cell.leases--
-	l.cell.inFlight--
-	r.inFlight--
-	r.used += now.Sub(l.started)
-	if !l.answered && !cancelled {
-		l.cell.refused, l.cell.restUntil = true, l.started.Add(slotTimeout)
-	}
-	if r.State == Running {
-		r.schedule.end(l, lost, now)
-		r.dirty = true
-	}
-	wake(h.schedulerDue)
 }

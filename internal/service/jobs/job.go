@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"github.com/google/uuid"
@@ -53,7 +54,20 @@ type Job struct {
 	Pause       time.Duration
 	Admin       bool
 	Settings    map[string]string
+	SubmittedBy string
+	// HomeID is the id that the home had when it took a KindEach job.
+	HomeID string
 	Progress
+
+	// inherited says that an earlier process left the job, and that its lost segments use up attempts.
+	inherited bool
+}
+
+// travelsWith says that a job of the same queue can be lent in one request with the first, which may be itself.
+// A lost request costs each of its jobs an attempt, so one that has no second goes alone.
+func (j *Job) travelsWith(first *Job) bool {
+	return j.Kind == KindRange && j.Total == 1 && j.State == Waiting && j.HandedOut == 0 && j.LogicVersion == 0 && j.Attempts > 1 &&
+		j.Admin == first.Admin && j.Timeout == first.Timeout && maps.Equal(j.Settings, first.Settings)
 }
 
 // session returns the submitter's rights and settings. The cell that runs a segment checks them.
@@ -121,13 +135,27 @@ type Change struct {
 	Results []Result
 }
 
+// Watermark is a point in a store's history. The zero value is its beginning.
+type Watermark string
+
+// unreadableError is the reason that a database which is up cannot give a job's items.
+type unreadableError struct{ *grid.Fault }
+
+func (e unreadableError) fault() *grid.Fault {
+	fault := shorten(e.Fault)
+	fault.Message = "its item cannot be read at the job's home: " + fault.GetMessage()
+	return fault
+}
+
 // Store keeps the jobs of one home.
 type Store interface {
-	// Active returns the waiting and running jobs, less the known ones, oldest first.
-	Active(ctx context.Context, known []uuid.UUID) ([]Job, error)
+	// Active returns the waiting and running jobs that were submitted or retried after a watermark, oldest first,
+	// and the watermark for the next time. It may repeat some.
+	Active(ctx context.Context, after Watermark) ([]*Job, Watermark, error)
 	// Save applies each change whole, if the job is still at the change's revision, and counts the revision up.
 	// It returns the jobs that were not.
-	Save(ctx context.Context, changes []*Change) (stale []uuid.UUID, err error)
+	Save(ctx context.Context, changes []*Change) (stale map[uuid.UUID]bool, err error)
 	// Payloads returns the payload of each segment of a KindMap job from first to last.
+	// If the database answers, but not with those, the error is an unreadableError.
 	Payloads(ctx context.Context, id uuid.UUID, first, last int64) ([]string, error)
 }

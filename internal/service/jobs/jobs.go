@@ -3,6 +3,8 @@
 // Every cell plays two parts. As a home it schedules the jobs in its own database, and saves their results and
 // progress together, many in one transaction. As a worker it runs the segments that any home lends it.
 //
+// Jobs that are alike wait in one queue, and only its first few are active, so a backlog costs the scheduler nothing.
+//
 // A lease is a crawl with one target, and lasts as long as that crawl does. When a link dies the home gets the
 // segments back and the worker's context ends, so there are no lease times to renew and no clocks to compare.
 //
@@ -14,15 +16,14 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/postgres/database"
-	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/internal/service/jobs/task"
 )
 
@@ -41,36 +42,49 @@ type Config struct {
 
 // Service is one cell's side of jobs.
 type Service struct {
-	node   *grid.Node
-	db     *database.DB
-	home   *home
-	worker *worker
+	node         *grid.Node
+	db           *database.DB
+	home         *home
+	worker       *worker
+	batches      *batches
+	retentionDue chan struct{}
+	// expiryKnown says that the end of one more job would not bring the next deletion forward.
+	expiryKnown atomic.Bool
 	// emptyAt is the home's count of looks when the database was last found to hold no job.
 	emptyAt atomic.Uint64
 }
 
 // New registers the service with a cell's node and database, before the cell starts.
 func New(node *grid.Node, db *database.DB, config Config) *Service {
-	s := &Service{node: node, db: db, worker: newWorker(node, openLogic(db), config)}
-	s.home = newHome(node, tables{db}, config.Logger, func(ended []uuid.UUID) {
-		go endedOp.Ask(context.Background(), node, s.otherCells(), ended)
-	})
+	s := &Service{node: node, db: db, batches: newBatches(node, db), retentionDue: make(chan struct{}, 1)}
+	s.worker = newWorker(node, s.batches.noting(openLogic(db)), config)
+	s.home = newHome(node, tables{db}, config.Logger, s.jobEnded)
 	db.Listen("narugn_job_submitted", func(string) { s.home.look() })
 	db.OnConnect(func(context.Context, *pgx.Conn) error {
-		s.home.look()
+		s.rereadDatabase()
 		return nil
 	})
 	db.Logic.OnWanted(s.worker.yieldLogic)
 	homeOp.Serve(node, s.serveRequest)
-	endedOp.Serve(node, s.runWithJobs(notifyEnd))
-	forgetOp.Serve(node, s.runWithJobs(`DELETE FROM narugn.job_batch WHERE job = ANY ($1)`))
+	deleteOp.Serve(node, s.serveDelete)
+	retentionOp.Serve(node, s.serveRetention)
 	return s
+}
+
+func (s *Service) rereadDatabase() {
+	s.home.lookAgain()
+	s.batches.reload()
+	wake(s.retentionDue)
 }
 
 // Run schedules the cell's jobs until ctx ends. It then hands back the segments that the cell is running
 // and saves the results that have come in, so the links and the database must outlast it.
 func (s *Service) Run(ctx context.Context) {
 	s.home.start()
+	var cleaners sync.WaitGroup
+	defer cleaners.Wait()
+	cleaners.Go(func() { s.batches.run(ctx) })
+	cleaners.Go(func() { s.runRetention(ctx) })
 	<-ctx.Done()
 	s.worker.close()
 	s.home.close()
@@ -79,14 +93,4 @@ func (s *Service) Run(ctx context.Context) {
 func (s *Service) otherCells() []grid.Coord {
 	m := s.node.Map()
 	return slices.DeleteFunc(slices.Clone(m.Places()), func(at grid.Coord) bool { return m.At(at) == m.Self })
-}
-
-// runWithJobs returns a handler that runs a statement with some jobs' ids as $1.
-func (s *Service) runWithJobs(sql string) func(context.Context, *grid.Task, []uuid.UUID) (rpc.None, error) {
-	return func(ctx context.Context, _ *grid.Task, ids []uuid.UUID) (rpc.None, error) {
-		return rpc.None{}, s.db.Use(ctx, func(conn *pgx.Conn) error {
-			_, err := conn.Exec(ctx, sql, ids)
-			return err
-		})
-	}
 }

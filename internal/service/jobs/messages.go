@@ -11,11 +11,13 @@ import (
 )
 
 const (
-	leaseOp rpc.Method[*leaseRequest, *leaseReport] = "job.lease"
-	homeOp  rpc.Stream[homeRequest]                 = "job.request"
-	// These tell a cell that some jobs have ended, and that it may forget their batches.
-	endedOp  rpc.Method[[]uuid.UUID, rpc.None] = "job.ended"
-	forgetOp rpc.Method[[]uuid.UUID, rpc.None] = "job.forget"
+	leaseOp  rpc.Method[*leaseRequest, *leaseReport] = "job.lease"
+	homeOp   rpc.Stream[homeRequest]                 = "job.request"
+	deleteOp rpc.Method[deleteRequest, []uuid.UUID]  = "job.delete"
+	// forgetOp tells a cell that some jobs are gone, and missingOp asks a home which of some jobs are.
+	forgetOp    rpc.Method[[]uuid.UUID, rpc.None]     = "job.forget"
+	missingOp   rpc.Method[[]uuid.UUID, []uuid.UUID]  = "job.missing"
+	retentionOp rpc.Method[retentionRequest, *string] = "job.retention"
 )
 
 // leaseRequest is consecutive segments of one job, lent to one cell for as long as the crawl that carries them lasts.
@@ -28,6 +30,21 @@ type leaseRequest struct {
 	First, Last int64
 	Payloads    []string      // array text: one for all segments, or one for each
 	Timeout     time.Duration // for each segment
+	// Jobs, if set, are several jobs of one segment each, which stand in for the segments from 1 on.
+	Jobs []leasedJob
+}
+
+type leasedJob struct {
+	_      struct{} `cbor:",toarray"`
+	ID     uuid.UUID
+	Lo, Hi int64
+}
+
+func (l *leaseRequest) bounds(segment int64) (lo, hi int64) {
+	if len(l.Jobs) > 0 {
+		return l.Jobs[segment-1].Lo, l.Jobs[segment-1].Hi
+	}
+	return l.Bounds(segment)
 }
 
 func (l *leaseRequest) isAdmin() bool { return l.Session.Rights == caller.Admin }

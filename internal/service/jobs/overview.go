@@ -56,7 +56,7 @@ func (s *Service) Overview(ctx context.Context) (overview Overview, err error) {
 			       (SELECT coalesce(jsonb_agg(DISTINCT jsonb_build_array(o.x, o.y)), '[]')
 			          FROM jsonb_to_recordset(open) AS o(state text, x int, y int) WHERE o.state = 'running' AND job.state = 'running'),
 			       coalesce(waiting_for, ''), coalesce(extract(epoch FROM coalesce(ended_at, now()) - started_at), 0)::float8
-			  FROM ((SELECT * FROM narugn.job WHERE state IN ('waiting', 'running') ORDER BY submitted_at LIMIT $1)
+			  FROM ((SELECT * FROM narugn.job WHERE state IN ('waiting', 'running') ORDER BY queued_in, submitted_at LIMIT $1)
 			        UNION ALL
 			        (SELECT * FROM narugn.job WHERE ended_at IS NOT NULL ORDER BY ended_at DESC LIMIT $2)) AS job
 			 ORDER BY ended_at DESC NULLS FIRST, submitted_at`, overviewActive, overviewEnded) // the error comes with the rows

@@ -10,10 +10,11 @@ import (
 
 // member is what a home knows of a cell, across all its jobs.
 type member struct {
-	at    grid.Coord
-	name  string // for messages
-	boot  uint64
-	slots int
+	at     grid.Coord
+	name   string // for messages
+	boot   uint64
+	slots  int
+	isHome bool
 
 	leases int
 	// refused says that the cell has just handed a lease back untouched, so other homes probably fill its slots.
@@ -65,6 +66,9 @@ type placement struct {
 }
 
 func (p *placement) cell(m *member) *jobCell {
+	if p.cells == nil {
+		p.cells = map[grid.Coord]*jobCell{}
+	}
 	if p.cells[m.at] == nil {
 		p.cells[m.at] = &jobCell{member: m}
 	}
@@ -111,6 +115,12 @@ func (p *placement) atWork() (cells int) {
 	return cells
 }
 
+// freestHealthy is freest for segments that have not failed yet. A suspect cell gets them ever more rarely.
+func (p *placement) freestHealthy(cells []*jobCell, now *clock) *jobCell {
+	anyHealthy := p.anyHealthy()
+	return freest(cells, now, func(c *jobCell) bool { return !c.suspect() || !anyHealthy || now.reached(c.backoffUntil) })
+}
+
 // freest returns the suitable cell that has the best chance of starting a lease at once, or nil.
 func freest(cells []*jobCell, now *clock, suits func(*jobCell) bool) *jobCell {
 	var best *jobCell
@@ -128,6 +138,9 @@ func (m *member) freerThan(other *member) bool {
 	}
 	if load, otherLoad := m.leases*other.slots, other.leases*m.slots; load != otherLoad {
 		return load < otherLoad
+	}
+	if m.leases == 0 && m.isHome != other.isHome {
+		return m.isHome // its database is awake, and no link is in the way
 	}
 	return m.lastLease.Before(other.lastLease)
 }
@@ -147,4 +160,39 @@ func (m *clock) reached(t time.Time) bool {
 		m.next = t
 	}
 	return false
+}
+
+// targetCells returns the places of the cells in a job's target.
+func targetCells(m *grid.Map, text string) (cells []grid.Coord, err error) {
+	var target grid.Target
+	if text != "" {
+		if target, err = grid.ParseTarget(text); err != nil {
+			return nil, err
+		}
+	}
+	for _, cell := range m.Members {
+		// Of two cells that claim one place, only its holder would get the work.
+		if m.At(cell.At) == cell && target.Matches(cell.Record) {
+			cells = append(cells, cell.At)
+		}
+	}
+	return cells, nil
+}
+
+func ableMembers(m *grid.Map, cells []grid.Coord, memberOf func(*grid.Member) *member, isAble func(*grid.Member) bool) (able []*member) {
+	for _, at := range cells {
+		if cell := m.At(at); cell != nil && isAble(cell) {
+			able = append(able, memberOf(cell))
+		}
+	}
+	return able
+}
+
+// canRun says that a cell can run a task now, and if that is a Logic function, on the given version.
+func canRun(m *grid.Map, cell *grid.Member, task string, isLogic bool, logic grid.LogicVersion) bool {
+	state, _ := m.State(cell)
+	if isLogic {
+		return cell.GetSlots() > 0 && state == grid.StateUp && m.Logic == logic && m.Logic.Number > 0
+	}
+	return cell.GetSlots() > 0 && state != grid.StateDown && slices.Contains(cell.GetTasks(), task)
 }

@@ -29,7 +29,7 @@ const (
 	Cancel   Action = "cancel"
 	Retry    Action = "retry"
 	Delete   Action = "delete"
-	list     Action = "list"
+	listAll  Action = "list"
 )
 
 var actions = map[Action]func(*request, context.Context) error{
@@ -60,6 +60,14 @@ func (s *Service) serveRequest(ctx context.Context, rows *rpc.Rows, asked homeRe
 	if err == nil {
 		return rows.Flush()
 	}
+	return requestFault(err)
+}
+
+// requestFault tells what a database refused from what may or may not have happened.
+func requestFault(err error) error {
+	if err == nil {
+		return nil
+	}
 	_, isFault := errors.AsType[*grid.Fault](err)
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); isFault || ok && pgErr.SeverityUnlocalized == "ERROR" {
 		return postgres.Fault(err)
@@ -68,7 +76,7 @@ func (s *Service) serveRequest(ctx context.Context, rows *rpc.Rows, asked homeRe
 }
 
 func (r *request) serve(ctx context.Context) error {
-	if r.asked.Action == list {
+	if r.asked.Action == listAll {
 		return r.list(ctx)
 	}
 	action, known := actions[r.asked.Action]
@@ -93,9 +101,13 @@ func (r *request) readJob(ctx context.Context, conn *pgx.Conn) (err error) {
 		return noSuchJob(r.id)
 	}
 	if err == nil && r.job.Admin && !r.asked.Admin {
-		return grid.Faultf(grid.CodeForbidden, "job %v was submitted by an admin, so only a member of narugn_admin may see or steer it", r.id)
+		return adminsJob(r.id)
 	}
 	return err
+}
+
+func adminsJob(id uuid.UUID) *grid.Fault {
+	return grid.Faultf(grid.CodeForbidden, "job %v was submitted by an admin, so only a member of narugn_admin may see or steer it", id)
 }
 
 func noSuchJob(id uuid.UUID) *grid.Fault {
@@ -143,7 +155,7 @@ func (r *request) retry(ctx context.Context) error {
 		}
 		defer r.home.look()
 		return r.db.Use(ctx, func(conn *pgx.Conn) error {
-			tag, err := conn.Exec(ctx, `UPDATE narugn.job SET state = 'waiting', revision = revision + 1,
+			tag, err := conn.Exec(ctx, `UPDATE narugn.job SET state = 'waiting', revision = revision + 1, queued_in = DEFAULT,
 				logic_version = 0, logic_hash = '', last_error = NULL, ended_at = NULL
 				WHERE id = $1 AND state IN ('failed', 'cancelled')`, r.id)
 			if err == nil && tag.RowsAffected() == 0 {
@@ -154,26 +166,11 @@ func (r *request) retry(ctx context.Context) error {
 	})
 }
 
-func (r *request) delete(ctx context.Context) error {
-	if err := r.cancel(ctx); err != nil {
-		return err
-	}
-	err := r.inTransaction(ctx, "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE", func(conn *pgx.Conn) error {
-		var batch pgx.Batch
-		batch.Queue(`DELETE FROM narugn.job WHERE id = $1`, r.id) // first, since a save locks this row before it adds results
-		batch.Queue(`DELETE FROM narugn.job_item WHERE job = $1`, r.id)
-		batch.Queue(`DELETE FROM narugn.job_result WHERE job = $1`, r.id)
-		return conn.SendBatch(ctx, &batch).Close()
-	})
-	if err == nil && r.job.Kind == KindEach {
-		forgetOp.Ask(ctx, r.node, r.node.Map().Places(), []uuid.UUID{r.id})
-	}
-	return err
-}
+func (r *request) delete(ctx context.Context) error { return r.deleteJobs(ctx, []uuid.UUID{r.id}) }
 
 // inTransaction is for work that can take long, which must not hold the connection that is kept for bookkeeping.
-func (r *request) inTransaction(ctx context.Context, begin string, work func(*pgx.Conn) error) error {
-	return r.db.UseLong(ctx, func(conn *pgx.Conn) error {
+func (s *Service) inTransaction(ctx context.Context, begin string, work func(*pgx.Conn) error) error {
+	return s.db.UseLong(ctx, func(conn *pgx.Conn) error {
 		return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{BeginQuery: begin}, func(pgx.Tx) error { return work(conn) })
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -27,44 +26,53 @@ type schedule interface {
 
 // lease is the segments from first to last, lent to one cell.
 type lease struct {
+	run         *run
 	cell        *jobCell
 	first, last int64
 	segments    *segmentRange // for a segmentSchedule, until the lease gives it up
 
+	dispatch *dispatch // nil once the lease has ended
 	boot     uint64
 	started  time.Time
-	cancel   context.CancelFunc
-	answered bool
+	outrun   bool // a rival has finished its segment
 }
 
-// run is a job in its home's memory, from when it is loaded until its end is saved.
+func (l *lease) abandon() {
+	if l.outrun = true; !l.dispatch.wanted() {
+		l.dispatch.cancel()
+	}
+}
+
+// run is a job in its home's memory, from when it leaves its queue until its end is saved.
 type run struct {
 	Job
+	fetched   *Job // as it was in the queue
+	queue     *queue
 	schedule  schedule
 	placement placement
 	seen      *grid.Map
 	resumed   bool // some of its work was done before it was loaded
-	// inherited says that an earlier process left the job, and that its lost segments use up attempts.
-	inherited bool
+	// untracked says that the job travels with others, and that the store and the scheduler take it for waiting.
+	// So a quick one is saved only once, at its end.
+	untracked bool
 
 	// ctx is the parent of the job's leases.
 	ctx      context.Context
 	stop     context.CancelFunc
 	inFlight int
-	used     time.Duration // of slots, in all
+	lease    *lease // the latest
+	lentAt   time.Time
 
 	dirty   bool
 	results []Result
 	bytes   int     // of results
 	saving  *Change // kept until the store has taken it
-	gone    chan struct{}
 
-	forgotten    bool
 	savedVersion uint64 // the LogicVersion that the store has
 }
 
-func newRun(ctx context.Context, job Job, atStart bool) *run {
-	r := &run{Job: job, placement: placement{cells: map[grid.Coord]*jobCell{}}, gone: make(chan struct{})}
+func newRun(ctx context.Context, job *Job, q *queue) *run {
+	r := &run{Job: *job, fetched: job, queue: q}
 	r.resumed, r.savedVersion = job.Done > 0 || job.Kind == KindEach && len(job.Open) > 0, job.LogicVersion
 	r.ctx, r.stop = context.WithCancel(ctx)
 	if r.State == Waiting { // a retried job's segments start their attempts afresh
@@ -73,14 +81,23 @@ func newRun(ctx context.Context, job Job, atStart bool) *run {
 		}
 	}
 	if r.Kind == KindEach {
-		r.schedule = newEachSchedule(r)
+		r.schedule, r.inherited = newEachSchedule(r), false
 	} else {
-		r.placement.limit, r.inherited = r.MaxCells, atStart
+		r.placement.limit = r.MaxCells
 		r.schedule = newSegmentSchedule(r)
 	}
 	// What the last save showed as running no longer is.
 	r.dirty = r.State == Running
 	return r
+}
+
+// startOn starts a job that travels with others, and returns the lease of its one segment.
+func (r *run) startOn(cell *member, logic grid.LogicVersion) *lease {
+	r.State, r.WaitingFor, r.HandedOut, r.untracked = Running, "", 1, true
+	if r.IsLogic {
+		r.LogicVersion, r.LogicHash = logic.Number, logic.Hash
+	}
+	return r.schedule.(*segmentSchedule).lend(&segmentRange{first: 1, last: 1}, r.placement.cell(cell))
 }
 
 // see finds the cells that can work on the job, and starts the job, holds it or fails it accordingly.
@@ -91,34 +108,32 @@ func (r *run) see(m *grid.Map, memberOf func(*grid.Member) *member) {
 			WithHint("job_retry resumes it on the new version, and keeps the segments that have finished."))
 		return
 	}
-	target, err := parseTarget(r.Target)
+	if r.Kind == KindEach && (r.HomeID != m.Self.GetId() || markOf(r.ID) != markAt(m.Self.At)) {
+		r.failAsRemoved()
+		return
+	}
+	cells, err := targetCells(m, r.Target)
 	if err != nil {
 		r.finish(Failed, grid.AsFault(err))
 		return
-	}
-	var cells []grid.Coord
-	for _, cell := range m.Members {
-		// Of two cells that claim one place, only its holder would get the work.
-		if m.At(cell.At) == cell && target.Matches(cell.Record) {
-			cells = append(cells, cell.At)
-		}
 	}
 	if e, ok := r.schedule.(*eachSchedule); ok {
 		e.follow(cells, func(at grid.Coord) bool { return m.At(at) != nil })
 		cells, r.dirty = e.cells(), true
 	}
-	var able []*member
-	for _, at := range cells {
-		if cell := m.At(at); cell != nil && r.canRunOn(m, cell) {
-			able = append(able, memberOf(cell))
-		}
-	}
+	able := ableMembers(m, cells, memberOf, func(cell *grid.Member) bool { return canRun(m, cell, r.Task, r.IsLogic, r.logic(m)) })
 	r.placement.setAble(able)
 	r.startOrHold(len(cells), len(able))
 	// A job that has not begun is free to take a later version. One that was retried has results already.
 	if r.IsLogic && r.LogicVersion == 0 && (r.State == Running || r.resumed) {
 		r.LogicVersion, r.LogicHash, r.dirty = m.Logic.Number, m.Logic.Hash, true
 	}
+}
+
+// failAsRemoved ends a KindEach job for good, since the cells drop their records of its batches.
+func (r *run) failAsRemoved() {
+	r.finish(Failed, grid.Faultf(grid.CodeNotReady, "its home was removed from the grid, so the cells no longer know which of its batches ran").
+		WithHint("Submit a new job for what is left."))
 }
 
 // logic returns the version that the job's segments must run on.
@@ -129,18 +144,13 @@ func (r *run) logic(m *grid.Map) grid.LogicVersion {
 	return grid.LogicVersion{Number: r.LogicVersion, Hash: r.LogicHash}
 }
 
-// mayLend says that the job runs, and that its results have room.
-func (r *run) mayLend() bool {
+// offer returns one more lease, if the job runs and its results have room.
+func (r *run) offer(now *clock) *lease {
 	// A batch commits without the home, which must not forget in a crash what Logic it was on.
-	return r.State == Running && r.bytes < maxUnsaved && (r.Kind != KindEach || r.savedVersion == r.LogicVersion)
-}
-
-func (r *run) canRunOn(m *grid.Map, cell *grid.Member) bool {
-	state, _ := m.State(cell)
-	if r.IsLogic {
-		return cell.GetSlots() > 0 && state == grid.StateUp && m.Logic == r.logic(m) && m.Logic.Number > 0
+	if r.State != Running || r.bytes >= maxUnsaved || r.Kind == KindEach && r.savedVersion != r.LogicVersion {
+		return nil
 	}
-	return cell.GetSlots() > 0 && state != grid.StateDown && slices.Contains(cell.GetTasks(), r.Task)
+	return r.schedule.offer(now)
 }
 
 func (r *run) startOrHold(targeted, able int) {
@@ -156,13 +166,6 @@ func (r *run) startOrHold(targeted, able int) {
 		r.State = Running
 		r.waitFor("")
 	}
-}
-
-func parseTarget(text string) (grid.Target, error) {
-	if text == "" {
-		return grid.Target{}, nil
-	}
-	return grid.ParseTarget(text)
 }
 
 func (r *run) waitFor(what string) {
@@ -182,10 +185,12 @@ func (r *run) finish(state State, why *grid.Fault) {
 	r.stop()
 }
 
+// resultOverhead is about the memory that a result takes, apart from its output.
+const resultOverhead = 100
+
 func (r *run) keep(result Result) {
-	const overhead = 100
 	r.results = append(r.results, result)
-	r.bytes += overhead + len(result.Output)
+	r.bytes += resultOverhead + len(result.Output)
 }
 
 // change returns what the store has yet to take, or nil.

@@ -92,7 +92,7 @@ func (e *eachSchedule) offer(now *clock) *lease {
 		}
 		if cell := e.ableCell(cur); cell != nil && cell.free(now) && now.reached(cur.due) {
 			cur.started = true
-			cur.lease = &lease{cell: cell, first: cur.next, last: cur.next + maxLeaseSegments - 1}
+			cur.lease = &lease{run: e.run, cell: cell, first: cur.next, last: cur.next + maxLeaseSegments - 1}
 			if e.Pause > 0 {
 				cur.lease.last = cur.next
 			}

@@ -26,11 +26,9 @@ const (
 // segmentSchedule schedules a job whose segments can run on any cell.
 type segmentSchedule struct {
 	*run
-	// queue holds the ranges that were handed back or failed, in order, and leased those that run.
-	queue, leased []*segmentRange
-	// usual is a moving average of a segment's time, and timed the number of segments behind it.
-	usual time.Duration
-	timed int64
+	// pending holds the ranges that were handed back or failed, in order, and leased those that run.
+	pending, leased []*segmentRange
+	timing          timing
 	// pure says that the task has no side effects, so a segment may run twice at once.
 	pure bool
 }
@@ -51,17 +49,17 @@ func newSegmentSchedule(r *run) *segmentSchedule {
 
 func (s *segmentSchedule) enqueue(p *segmentRange) {
 	if p.size() > 0 {
-		i, _ := slices.BinarySearchFunc(s.queue, p, func(a, b *segmentRange) int { return cmp.Compare(a.first, b.first) })
-		s.queue = slices.Insert(s.queue, i, p)
+		i, _ := slices.BinarySearchFunc(s.pending, p, func(a, b *segmentRange) int { return cmp.Compare(a.first, b.first) })
+		s.pending = slices.Insert(s.pending, i, p)
 	}
 }
 
-func (s *segmentSchedule) hasFresh() bool { return s.HandedOut < s.Total && len(s.queue) < maxQueued }
+func (s *segmentSchedule) hasFresh() bool { return s.HandedOut < s.Total && len(s.pending) < maxQueued }
 
 func (s *segmentSchedule) offer(now *clock) *lease {
-	cells, anyHealthy := s.placement.candidates(), s.placement.anyHealthy()
-	untried := freest(cells, now, func(c *jobCell) bool { return !c.suspect() || !anyHealthy || now.reached(c.backoffUntil) })
-	for i, p := range s.queue {
+	cells := s.placement.candidates()
+	untried := s.placement.freestHealthy(cells, now)
+	for i, p := range s.pending {
 		cell, n := untried, s.leaseSize()
 		if p.attempts() > 0 {
 			cell, n = s.cellForRetry(p, cells, now), 1
@@ -69,7 +67,7 @@ func (s *segmentSchedule) offer(now *clock) *lease {
 		if cell != nil {
 			front := p.cut(n)
 			if p.size() == 0 {
-				s.queue = slices.Delete(s.queue, i, i+1)
+				s.pending = slices.Delete(s.pending, i, i+1)
 			}
 			return s.lend(front, cell)
 		}
@@ -83,21 +81,15 @@ func (s *segmentSchedule) offer(now *clock) *lease {
 }
 
 func (s *segmentSchedule) lend(p *segmentRange, cell *jobCell) *lease {
-	l := &lease{cell: cell, segments: p, first: p.first, last: p.last}
+	l := &lease{run: s.run, cell: cell, segments: p, first: p.first, last: p.last}
 	if p.leases = append(p.leases, l); len(p.leases) == 1 {
 		s.leased = append(s.leased, p)
 	}
 	return l
 }
 
-// leaseSize starts at one segment and grows with what is known of their time.
-// It shrinks again near the end, so that all cells finish together.
 func (s *segmentSchedule) leaseSize() int64 {
-	slots := 1
-	for _, c := range s.placement.able {
-		slots += c.slots
-	}
-	size := min(maxLeaseSegments, 2*s.timed, int64(leaseTarget/max(s.usual, 1)), (s.Total-s.Done)/int64(2*slots))
+	size := s.timing.leaseSize(s.Total-s.Done, s.placement.able)
 	if s.Kind == KindMap {
 		size = min(size, int64(maxLeaseBytes/(1+s.LargestItem+len(s.Payload))))
 	}
@@ -118,7 +110,7 @@ func (s *segmentSchedule) cellForRetry(p *segmentRange, cells []*jobCell, now *c
 
 // race gives a straggler to an idle cell as well. The first result wins.
 func (s *segmentSchedule) race(cells []*jobCell, now *clock) *lease {
-	if !s.pure || s.timed == 0 || s.hasFresh() {
+	if !s.pure || s.timing.count == 0 || s.hasFresh() {
 		return nil
 	}
 	idle := freest(cells, now, func(c *jobCell) bool { return c.leases == 0 && !c.refused && !c.suspect() })
@@ -126,7 +118,7 @@ func (s *segmentSchedule) race(cells []*jobCell, now *clock) *lease {
 		return nil
 	}
 	for _, p := range s.leased {
-		if !p.raced && p.size() == 1 && now.reached(p.leases[0].started.Add(max(raceAfter, raceFactor*s.usual))) {
+		if !p.raced && p.size() == 1 && now.reached(p.leases[0].started.Add(max(raceAfter, raceFactor*s.timing.usual))) {
 			p.raced = true
 			return s.lend(p, idle)
 		}
@@ -147,14 +139,13 @@ func (s *segmentSchedule) report(l *lease, report *leaseReport, now time.Time) {
 			continue
 		}
 		l.cell.succeeded()
-		s.timed++
-		s.usual += (outcome.Took - s.usual) / time.Duration(min(s.timed, 16))
+		s.timing.add(outcome.Took)
 		s.Done++
 		s.keep(Result{Segment: p.first, Cell: l.cell.at, Attempts: p.attempts() + 1, LastError: p.lastError, Output: outcome.Output})
 		p.first++
 		for _, rival := range p.leases {
 			if rival != l {
-				rival.cancel()
+				rival.abandon()
 			}
 		}
 	}
@@ -204,7 +195,7 @@ func (s *segmentSchedule) review(now *clock) {
 	if s.Done == s.Total {
 		s.finish(Done, nil)
 	}
-	for _, p := range s.queue {
+	for _, p := range s.pending {
 		if s.exhausted(p) && !s.inDoubt(p, now) {
 			s.finish(Failed, outOfAttempts("segment", p.first, &p.history))
 			return
@@ -247,7 +238,7 @@ func (s *segmentSchedule) inDoubt(p *segmentRange, now *clock) bool {
 
 func (s *segmentSchedule) describe(progress *Progress) {
 	progress.DoneThrough = s.HandedOut
-	for _, p := range slices.Concat(s.queue, s.leased) {
+	for _, p := range slices.Concat(s.pending, s.leased) {
 		if p.size() == 0 {
 			continue
 		}

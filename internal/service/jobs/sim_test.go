@@ -44,7 +44,7 @@ func (g *simGrid) requireBackfilled(j simJob) {
 	}
 }
 
-// TestRandomFaults injects faults from a seed while three jobs run, then heals the grid and demands exact results.
+// TestRandomFaults injects faults from a seed while jobs of every kind run, then heals the grid and demands exact results.
 func TestRandomFaults(t *testing.T) {
 	for seed := range *simSeeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
@@ -73,7 +73,11 @@ func simulateFaults(t *testing.T, random *rand.Rand) {
 	mapped := g.submit(anyCell(), Job{Kind: KindMap, Span: Span{Hi: 1000}, Attempts: 100})
 	filled := g.submit(anyCell(), Job{Kind: KindEach, Task: "backfill", MaxCells: random.IntN(4), Pause: time.Duration(random.IntN(2)) * time.Millisecond})
 
+	var singles []simJob
 	for range 40 {
+		if c := anyCell(); c.process != nil {
+			singles = append(singles, g.submitSingles(c, random.IntN(60), Job{Task: "range", Attempts: 100})...)
+		}
 		time.Sleep(time.Duration(random.IntN(2000)) * time.Millisecond)
 		switch c := anyCell(); random.IntN(8) {
 		case 0, 1:
@@ -97,12 +101,15 @@ func simulateFaults(t *testing.T, random *rand.Rand) {
 	g.requireEchoed(ranged)
 	g.requireEchoed(mapped)
 	g.requireBackfilled(filled)
+	g.awaitEchoes(singles, 20*time.Minute)
 
 	time.Sleep(time.Minute)
 	for _, c := range g.cells {
 		c.process.home.mu.Lock()
 		require.Empty(t, c.process.home.runs)
-		require.Empty(t, c.process.home.order)
+		require.Empty(t, c.process.home.waiting)
+		require.Empty(t, c.process.home.queues)
+		require.Empty(t, c.process.home.shared)
 		for _, m := range c.process.home.members {
 			require.Zero(t, m.leases)
 		}

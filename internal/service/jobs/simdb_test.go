@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,16 +21,21 @@ import (
 type simDatabase struct {
 	// failing refuses everything, and loseAnswer makes the next save commit and then report an error.
 	failing, loseAnswer atomic.Bool
+	// lacksItems has lost the items of every KindMap job.
+	lacksItems atomic.Bool
+	updates    atomic.Int64 // of a job's row
 
-	mu      sync.Mutex
-	jobs    map[uuid.UUID]Job
-	results map[uuid.UUID][]Result
+	mu        sync.Mutex
+	jobs      map[uuid.UUID]Job
+	submitted []uuid.UUID
+	endedAt   map[uuid.UUID]time.Time
+	results   map[uuid.UUID][]Result
 	// batches holds the outputs of each job's committed batches, from the first on.
 	batches map[string][]string
 }
 
 func newSimDatabase() *simDatabase {
-	return &simDatabase{jobs: map[uuid.UUID]Job{}, results: map[uuid.UUID][]Result{}, batches: map[string][]string{}}
+	return &simDatabase{jobs: map[uuid.UUID]Job{}, endedAt: map[uuid.UUID]time.Time{}, results: map[uuid.UUID][]Result{}, batches: map[string][]string{}}
 }
 
 func (d *simDatabase) update(change func()) {
@@ -67,29 +72,37 @@ func (l *simLogin) transaction(work func()) error {
 	return nil
 }
 
-func (l *simLogin) Active(_ context.Context, known []uuid.UUID) (active []Job, err error) {
+// Active takes the number of jobs submitted for a watermark.
+func (l *simLogin) Active(_ context.Context, after Watermark) (active []*Job, next Watermark, err error) {
+	from, _ := strconv.Atoi(string(after))
 	err = l.transaction(func() {
-		for job := range maps.Values(l.jobs) {
-			if !job.State.ended() && !slices.Contains(known, job.ID) {
+		for _, id := range l.submitted[from:] {
+			if job := l.jobs[id]; !job.State.ended() {
 				job.Open = slices.Clone(job.Open)
-				active = append(active, job)
+				active = append(active, &job)
 			}
 		}
+		next = Watermark(strconv.Itoa(len(l.submitted)))
 	})
-	return active, err
+	return active, next, err
 }
 
-func (l *simLogin) Save(ctx context.Context, changes []*Change) (stale []uuid.UUID, err error) {
+func (l *simLogin) Save(ctx context.Context, changes []*Change) (stale map[uuid.UUID]bool, err error) {
+	stale = map[uuid.UUID]bool{}
 	err = l.transaction(func() {
 		for _, change := range changes {
 			job := l.jobs[change.ID]
 			if job.Revision != change.Revision {
-				stale = append(stale, job.ID)
+				stale[job.ID] = true
 				continue
 			}
 			job.Progress = change.Progress
 			job.Revision++
+			l.updates.Add(1)
 			l.jobs[job.ID] = job
+			if job.State.ended() {
+				l.endedAt[job.ID] = time.Now()
+			}
 			for _, fresh := range change.Results {
 				if job.Kind == KindEach {
 					l.results[job.ID] = slices.DeleteFunc(l.results[job.ID], func(old Result) bool {
@@ -107,6 +120,9 @@ func (l *simLogin) Save(ctx context.Context, changes []*Change) (stale []uuid.UU
 }
 
 func (l *simLogin) Payloads(_ context.Context, _ uuid.UUID, first, last int64) (payloads []string, err error) {
+	if l.lacksItems.Load() {
+		return nil, unreadableError{errDivision}
+	}
 	err = l.transaction(func() {
 		for segment := first; segment <= last; segment++ {
 			payloads = append(payloads, fmt.Sprintf("{item%d}", segment))

@@ -88,7 +88,7 @@ func (g *simGrid) start(c *simCell) {
 	p.node.Join(&wire.Record{Id: c.at.String(), X: c.at.X, Y: c.at.Y, Server: &wire.Server{Id: "one"}}, c.stored)
 	p.node.Publish(func(r *wire.Record) { r.LogicVersion = 1 })
 	p.worker = newWorker(p.node, p.login.open, Config{Slots: g.slots, Connections: g.slots, Observe: func(time.Duration, error) {}})
-	p.home = newHome(p.node, p.login, slog.New(slog.DiscardHandler), func([]uuid.UUID) {})
+	p.home = newHome(p.node, p.login, slog.New(slog.DiscardHandler), func() {})
 	p.home.start()
 	c.process = p
 }
@@ -177,7 +177,7 @@ type simJob struct {
 
 // submit fills in what SQL would. By default the job has one segment for each number from 1 to Hi.
 func (g *simGrid) submit(home *simCell, job Job) simJob {
-	job.ID, job.State, job.IsLogic, job.Payload, job.Lo = uuid.New(), Waiting, true, "{"+job.Task+"}", 1
+	job.ID, job.State, job.IsLogic, job.Payload, job.Lo = uuid.New(), Waiting, true, "{"+job.Task+"}", max(job.Lo, 1)
 	job.Size, job.MinCells = max(job.Size, 1), max(job.MinCells, 1)
 	if job.Attempts == 0 {
 		job.Attempts = 3
@@ -185,9 +185,12 @@ func (g *simGrid) submit(home *simCell, job Job) simJob {
 	if job.Kind == KindEach {
 		job.Hi = 1 << 62
 	} else {
-		job.Total = (job.Hi + job.Size - 1) / job.Size
+		job.Total = (job.Hi - job.Lo + job.Size) / job.Size
 	}
-	home.db.update(func() { home.db.jobs[job.ID] = job })
+	homeMark := markAt(home.at)
+	copy(job.ID[12:], homeMark[:])
+	job.HomeID = home.at.String()
+	home.db.update(func() { home.db.jobs[job.ID], home.db.submitted = job, append(home.db.submitted, job.ID) })
 	home.process.home.look()
 	return simJob{id: job.ID, home: home}
 }

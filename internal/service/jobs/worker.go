@@ -169,7 +169,7 @@ func (w *worker) open(ctx context.Context, lease *leaseRequest) (executor, error
 }
 
 func runSegment(ctx context.Context, executor executor, lease *leaseRequest, segment int64) (string, error) {
-	lo, hi := lease.Bounds(segment)
+	lo, hi := lease.bounds(segment)
 	payload := lease.Payloads[0]
 	if len(lease.Payloads) > 1 {
 		payload = lease.Payloads[segment-lease.First]

@@ -101,14 +101,16 @@ func TestSubmitIsPartOfTheCallersTransaction(t *testing.T) {
 	requireFault(t, job{t: t, on: g.Cell(3, 1).Database, id: id}.call("job_status"), "42704", "there is no job")
 }
 
-func TestEndIsAnnouncedOnEveryCell(t *testing.T) {
+func TestEndIsAnnouncedOnlyAtTheHome(t *testing.T) {
 	g := shared(t)
 	home, far := g.Cell(1, 1).Connect(t), g.Cell(3, 1).Connect(t)
 	testgrid.Rows(t, home, `LISTEN narugn_jobs`)
 	testgrid.Rows(t, far, `LISTEN narugn_jobs`)
-	j := submit(t, g.Cell(1, 1).Database, `job_submit('numbers', 1, 2)`)
-	awaitNotification(t, home, j.id)
-	awaitNotification(t, far, j.id)
+	awaitNotification(t, home, submit(t, g.Cell(1, 1).Database, `job_submit('numbers', 1, 2)`).id)
+	own := submit(t, g.Cell(3, 1).Database, `job_submit('numbers', 1, 2)`).must("job_wait")
+	first, err := far.WaitForNotification(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, own.id, first.Payload)
 }
 
 func TestFailureRetryAndPartialResults(t *testing.T) {

@@ -1,0 +1,205 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/postgres/database"
+	"github.com/narugn/narugn/internal/rpc"
+)
+
+// batches removes this cell's rows of narugn.job_batch once their job is gone. Without those rows a batch could run twice,
+// so it acts only on a home's word or on its removal, and never because a home is silent or unknown.
+type batches struct {
+	node *grid.Node
+	db   *database.DB
+	due  chan struct{}
+
+	mu sync.Mutex
+	// jobs may have rows here. Each has the contact in which its home last said that it exists.
+	jobs   map[uuid.UUID]contact
+	loaded bool // jobs has all that the table has
+
+	lastPlace *grid.Coord // this cell's, which it may since have lost
+}
+
+// contact changes whenever this cell may have missed a message from a home.
+type contact struct{ homeBoot, ownCounter uint64 }
+
+func newBatches(node *grid.Node, db *database.DB) *batches {
+	b := &batches{node: node, db: db, due: make(chan struct{}, 1), jobs: map[uuid.UUID]contact{}}
+	forgetOp.Serve(node, func(ctx context.Context, _ *grid.Task, ids []uuid.UUID) (rpc.None, error) {
+		err := b.forget(ctx, ids)
+		if err != nil {
+			b.reload()
+		}
+		return rpc.None{}, requestFault(err)
+	})
+	missingOp.Serve(node, func(ctx context.Context, _ *grid.Task, ids []uuid.UUID) ([]uuid.UUID, error) {
+		missing, err := missingJobs(ctx, db, ids)
+		return missing, requestFault(err)
+	})
+	return b
+}
+
+// noting returns an opener that first notes the jobs which are about to add rows.
+func (b *batches) noting(open opener) opener {
+	return func(ctx context.Context, lease *leaseRequest) (executor, error) {
+		if id, err := uuid.Parse(lease.Job); lease.Each && err == nil {
+			b.mu.Lock()
+			if _, known := b.jobs[id]; !known {
+				b.jobs[id] = contact{}
+				wake(b.due) // the lease may have been overtaken by the job's deletion
+			}
+			b.mu.Unlock()
+		}
+		return open(ctx, lease)
+	}
+}
+
+// reload has the table read again, and every home asked.
+func (b *batches) reload() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.loaded = false
+	wake(b.due)
+}
+
+func (b *batches) run(ctx context.Context) {
+	for failures := 0; ; {
+		changed := b.node.Changed()
+		var retry <-chan time.Time
+		if err := b.sweep(ctx); err != nil {
+			failures++
+			retry = time.After(retries.After(failures))
+		} else {
+			failures = 0
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		case <-b.due:
+		case <-retry:
+		}
+	}
+}
+
+func (b *batches) sweep(ctx context.Context) error {
+	m := b.node.Map()
+	if m.Self != nil {
+		b.lastPlace = &m.Self.At
+	}
+	err := b.load(ctx)
+	if err != nil {
+		return err
+	}
+	gone, toAsk := b.classify(m)
+	for home, ids := range toAsk {
+		answer := missingOp.Ask(ctx, b.node, []grid.Coord{home.At}, ids)[0]
+		if answer.Outcome != grid.OK {
+			err = fmt.Errorf("cell %v did not say which jobs it has", home.At)
+			continue
+		}
+		gone = append(gone, answer.Value...)
+		b.mu.Lock()
+		for _, id := range ids {
+			if _, known := b.jobs[id]; known && !slices.Contains(answer.Value, id) {
+				b.jobs[id] = contact{home.GetBoot(), m.Self.GetCounter()}
+			}
+		}
+		b.mu.Unlock()
+	}
+	return errors.Join(err, b.forget(ctx, gone))
+}
+
+func (b *batches) load(ctx context.Context) error {
+	b.mu.Lock()
+	loaded := b.loaded
+	b.loaded = true
+	b.mu.Unlock()
+	if loaded {
+		return nil
+	}
+	ids, err := selectIDs(ctx, b.db, `
+		WITH RECURSIVE found(job) AS ( -- one step of the index for each job, however many batches it has
+		    (SELECT job FROM narugn.job_batch ORDER BY job LIMIT 1)
+		    UNION ALL
+		    SELECT (SELECT job FROM narugn.job_batch WHERE job > found.job ORDER BY job LIMIT 1) FROM found WHERE job IS NOT NULL)
+		SELECT job FROM found WHERE job IS NOT NULL`)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.loaded = b.loaded && err == nil
+	for _, id := range ids {
+		b.jobs[id] = contact{}
+	}
+	return err
+}
+
+// classify returns the jobs whose home has been removed, and those to ask each home about.
+func (b *batches) classify(m *grid.Map) (gone []uuid.UUID, toAsk map[*grid.Member][]uuid.UUID) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.jobs) == 0 {
+		return nil, nil
+	}
+	removed, taken, claims := map[mark]bool{}, map[mark]bool{}, map[mark][]*grid.Member{}
+	if m.Self == nil && b.lastPlace != nil {
+		removed[markAt(*b.lastPlace)] = true
+	}
+	for _, r := range b.node.Records() { // which may be newer than the map
+		if key := markAt(grid.At(r)); r.GetRemoved() {
+			removed[key] = true
+		} else {
+			taken[key] = true
+		}
+	}
+	for _, cell := range m.Members {
+		key := markAt(cell.At)
+		claims[key] = append(claims[key], cell)
+	}
+	toAsk = map[*grid.Member][]uuid.UUID{}
+	for id, last := range b.jobs {
+		switch homes := claims[markOf(id)]; {
+		case removed[markOf(id)] && !taken[markOf(id)]:
+			gone = append(gone, id)
+		case len(homes) != 1 || !homes[0].Reachable || homes[0].GetProblem() != "":
+			b.jobs[id] = contact{}
+		case last != contact{homes[0].GetBoot(), m.Self.GetCounter()}:
+			toAsk[homes[0]] = append(toAsk[homes[0]], id)
+		}
+	}
+	return gone, toAsk
+}
+
+// forget deletes the jobs' rows. A cell that has none leaves its database alone.
+func (b *batches) forget(ctx context.Context, ids []uuid.UUID) error {
+	for _, id := range ids {
+		b.mu.Lock()
+		_, known := b.jobs[id]
+		delete(b.jobs, id)
+		mayHaveRows := known || !b.loaded
+		b.mu.Unlock()
+		if !mayHaveRows {
+			continue
+		}
+		var batch pgx.Batch
+		batch.Queue(`SELECT pg_advisory_xact_lock(uuid_hash_extended($1, 0))`, id) // a batch that still runs would add its row afterwards
+		batch.Queue(`DELETE FROM narugn.job_batch WHERE job = $1`, id)
+		if err := b.db.UseLong(ctx, func(conn *pgx.Conn) error { return conn.SendBatch(ctx, &batch).Close() }); err != nil {
+			b.mu.Lock()
+			b.jobs[id] = contact{}
+			b.mu.Unlock()
+			return err
+		}
+	}
+	return nil
+}

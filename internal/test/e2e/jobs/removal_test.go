@@ -1,0 +1,107 @@
+package jobs
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/narugn/narugn/internal/test/testgrid"
+)
+
+const countRows = `SELECT (SELECT count(*) FROM narugn.job), (SELECT count(*) FROM narugn.job_item),
+	(SELECT count(*) FROM narugn.job_result), (SELECT count(*) FROM narugn.job_batch)`
+
+func TestDeleteTakesManyJobsOfAnyHomeAndState(t *testing.T) {
+	g := newGrid(t, 2, 1)
+	a, b := g.Cells[0], g.Cells[1]
+	closeGate(t, 1, a, b)
+	kept := submit(t, a.Database, `job_submit('numbers', 1, 1)`).must("job_wait")
+	ids := slices.Concat(
+		[]string{submit(t, b.Database, `job_map('echo', '{a,b}')`).must("job_wait").id, submit(t, b.Database, `job_each('count', '{open,2}')`).must("job_wait").id},
+		a.Rows(t, `SELECT narugn.job_submit_many('gated', array_fill($1::text, '{6000}'))`, t.Name()))
+	job{t: t, on: a.Database, id: ids[2]}.awaitBackends(1)
+
+	a.Exec(t, `CREATE ROLE deleter LOGIN PASSWORD 'deleter' IN ROLE narugn_user`)
+	requireFault(t, as(t, a, "deleter").Try(t, `SELECT narugn.job_delete(VARIADIC $1::uuid[])`, ids), "42501", "submitted by an admin")
+	requireFault(t, a.Try(t, `SELECT narugn.job_delete($1, NULL)`, ids[0]), "22023", "NULL")
+	a.Exec(t, `SELECT narugn.job_delete(VARIADIC '{}'::uuid[])`)
+	a.Exec(t, `SELECT narugn.job_delete(VARIADIC $1::uuid[])`, ids)
+	require.Equal(t, []string{"1|0|1|0"}, a.Rows(t, countRows))
+	require.Equal(t, []string{"0|0|0|0"}, b.Rows(t, countRows))
+	a.WaitRows(t, `SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND query ~ 'task[_]gated'`, "0")
+
+	again := b.Narugn(t, "job", "delete", ids[0], kept.id, ids[2])
+	require.Contains(t, again.Stderr, "skipped 2 of the ids")
+	require.Equal(t, []string{"0|0|0|0"}, a.Rows(t, countRows))
+}
+
+func TestRetentionDeletesOnlyJobsThatEndedLongEnoughAgo(t *testing.T) {
+	g := newGrid(t, 2, 1)
+	a, b := g.Cells[0], g.Cells[1]
+	require.Equal(t, "c,keep\n\"(1,1)\",forever\n\"(2,1)\",forever\n", a.Narugn(t, "job", "retention", "--format", "csv").OK(t))
+	a.Exec(t, `CREATE ROLE keeper LOGIN PASSWORD 'keeper' IN ROLE narugn_user`)
+	requireFault(t, as(t, a, "keeper").Try(t, `SELECT narugn.set_job_retention('1 s')`), "42501", "")
+	requireFault(t, a.Try(t, `SELECT narugn.set_job_retention('-1 s')`), "22023", "from zero to 100 years")
+	require.Contains(t, a.Narugn(t, "job", "retention", "30").Stderr, "has no unit")
+
+	old := submit(t, b.Database, `job_each('count', '{open,2}')`).must("job_wait")
+	recent := submit(t, b.Database, `job_map('echo', '{a}')`).must("job_wait")
+	waiting := submit(t, b.Database, `job_submit('numbers', 1, 1, min_cells => 3)`)
+	b.Exec(t, `UPDATE narugn.job SET ended_at = now() - interval '31 days' WHERE id = $1`, old.id)
+	a.Narugn(t, "job", "retention", "30 days").OK(t)
+	b.WaitRows(t, countRows, "2|1|1|0")
+	a.WaitRows(t, countRows, "0|0|0|0")
+	require.Equal(t, []string{"a"}, recent.outputs())
+
+	// The setting outlives the process, and holds for jobs that end later.
+	a.Exec(t, `SELECT narugn.set_job_retention('10 ms')`)
+	b.WaitRows(t, countRows, "1|0|0|0")
+	b.Restart(t)
+	g.Heal(t)
+	waiting.must("job_cancel")
+	b.WaitRows(t, countRows, "0|0|0|0")
+
+	a.Narugn(t, "job", "retention", "forever").OK(t)
+	require.Equal(t, []string{"2|0"}, b.Rows(t, `SELECT count(*), count(keep) FROM narugn.job_retention()`))
+}
+
+func TestCellThatMissedADeleteDropsOnlyThatJobsBatches(t *testing.T) {
+	for name, fault := range map[string]func(*testgrid.Cell, testing.TB){"stopped": (*testgrid.Cell).Stop, "frozen": (*testgrid.Cell).Freeze} {
+		t.Run(name, func(t *testing.T) {
+			g, home, far := healed(t)
+			deleted := submit(t, home.Database, `job_each('count', '{open,2}')`).must("job_wait")
+			kept := submit(t, home.Database, `job_each('count', '{open,2}')`).must("job_wait")
+			fault(far, t)
+			home.WaitState(t, far, "down")
+			deleted.must("job_delete")
+			const batches = `SELECT count(*) FROM narugn.job_batch WHERE job = %s`
+			require.Equal(t, []string{"3"}, deleted.from(far.Database).rows(batches))
+			g.Heal(t)
+			deleted.from(far.Database).await(batches, "0")
+			require.Equal(t, []string{"3"}, kept.from(far.Database).rows(batches))
+		})
+	}
+}
+
+func TestBatchesGoWithARemovedHomeAndNeverRunAgain(t *testing.T) {
+	g := newGrid(t, 3, 1)
+	down, up, home := g.Cells[0], g.Cells[1], g.Cells[2]
+	closeGate(t, 3, g.Cells...)
+	j := submit(t, home.Database, `job_each('count', ARRAY[$1, '5'])`, t.Name())
+	for _, c := range g.Cells {
+		c.WaitRows(t, `SELECT count(*) FROM narugn.job_batch`, "2")
+	}
+	down.Stop(t)
+	up.Exec(t, `SELECT narugn.remove_cell('(3,1)')`)
+	down.Start(t)
+	for _, c := range g.Cells {
+		c.WaitRows(t, `SELECT count(*) FROM narugn.job_batch`, "0")
+	}
+
+	openGate(t, g.Cells...)
+	home.Exec(t, `SELECT narugn.configure_cell('(2,1)'::narugn.cds, $1, '(3,1)'::narugn.cds)`, "dbname="+up.Name)
+	requireFault(t, j.call("job_wait"), "55000", "its home was removed")
+	requireFault(t, j.must("job_retry").call("job_wait"), "55000", "its home was removed")
+	require.Equal(t, numbers(1, 2), up.Rows(t, `SELECT batch FROM public.counted ORDER BY 1`))
+}
