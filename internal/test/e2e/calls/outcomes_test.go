@@ -43,10 +43,10 @@ func TestAStoppedCallTellsEachCellsOutcome(t *testing.T) {
 
 // Wherever the timeout lands, ok means committed and nothing else does.
 func TestATimeoutAtAnyMomentLeavesTrueOutcomes(t *testing.T) {
-	a := caller(t, `SELECT exec('CREATE TABLE timed (n int)')`)
+	caller(t, `SELECT exec('CREATE TABLE timed (n int)')`)
 	for n := range 24 {
 		call := []string{`exec($1, atomic => false, parallel => 1)`, `exec($1, atomic => false)`, `execute_sync('run', $1)`}[n%3]
-		a.Exec(`SELECT execute_sync('ping')`)
+		a := caller(t, `SELECT last_call()`) // connected, and with no call yet, since the timeout can come before this one is made
 		a.Exec(fmt.Sprintf(`BEGIN; SET LOCAL statement_timeout = %d`, 1+3*n))
 		_, _ = a.Begin(`SELECT * FROM `+call, fmt.Sprintf(`INSERT INTO timed SELECT %d FROM pg_sleep(0.004)`, n)).Wait() // it may end in time
 		if err := a.Conn.PgConn().Exec(t.Context(), `ROLLBACK`).Close(); err != nil {
@@ -55,6 +55,7 @@ func TestATimeoutAtAnyMomentLeavesTrueOutcomes(t *testing.T) {
 		told := a.Rows(`SELECT c FROM last_call() WHERE outcome = 'ok' ORDER BY c`)
 		assert.NotContains(t, outcomes(a), "unknown", call)
 		assert.Equal(t, a.Rows(fmt.Sprintf(`SELECT c FROM query_json('SELECT FROM timed WHERE n = %d') ORDER BY c`, n)), told, "%s, after %d ms", call, 1+3*n)
+		a.Close()
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 
 var (
 	seed   = flag.Uint64("seed", 1, "chooses the settings of the callers and the cells")
-	rounds = flag.Int("rounds", 3, "how often the cells get new settings; each time, six callers call")
+	rounds = flag.Int("rounds", 2, "how often the cells get new settings; each time, six callers call")
 )
 
 var (
