@@ -35,9 +35,11 @@ func Script(dblinkSchema string) (string, error) {
 		"dblink": func() string { return pgx.Identifier{dblinkSchema}.Sanitize() },
 		// The values of the settings that make a caller, and those that a job keeps, by name.
 		"callerSettings": func() string { return "ARRAY[" + each(caller.Names, "current_setting('%[1]s', true)") + "]" },
-		"jobSettings":    func() string { return "jsonb_build_object(" + each(caller.Meaning, "'%[1]s', current_setting('%[1]s')") + ")" },
+		"jobSettings":    jobSettings,
 		"timeouts":       func() string { return each(caller.Timeouts, "'%s'") },
-		"ask":    func(op, args, columns string) request { return request{Op: "'" + op + "'", Args: args, Columns: columns} },
+		"ask": func(op, args, columns string) request {
+			return request{Op: "'" + op + "'", Args: args, Columns: columns}
+		},
 	}).ParseFS(sources, "*")
 	if err != nil {
 		return "", fmt.Errorf("read the SQL API: %w", err)
@@ -70,4 +72,17 @@ type request struct {
 	Op      string // an SQL expression for the name that the process serves it under
 	Args    string // an SQL expression of type json
 	Columns string // the column definition list of the answer's rows
+}
+
+// jobSettings returns an expression for the session's settings, less those that have their usual value.
+func jobSettings() string {
+	var pairs []string
+	for _, name := range caller.Meaning {
+		value := fmt.Sprintf("current_setting('%s')", name)
+		if caller.Usual.Has(name) {
+			value = fmt.Sprintf("nullif(%s, '%s')", value, caller.Usual.Get(name))
+		}
+		pairs = append(pairs, fmt.Sprintf("'%s', %s", name, value))
+	}
+	return "jsonb_strip_nulls(jsonb_build_object(" + strings.Join(pairs, ", ") + "))"
 }

@@ -35,8 +35,18 @@ var (
 // Settings are lower-case names and their values, in turn. They are never changed once made.
 type Settings []string
 
-// Stored returns the settings that a job has kept.
-func Stored(values map[string]string) (s Settings) {
+// Usual are values that a job leaves out of its stored settings, where they would be more than half of its row.
+// Stored jobs depend on them, so none may ever change.
+var Usual = Settings{
+	"timezone_abbreviations", "Default", "datestyle", "ISO, MDY", "intervalstyle", "postgres", "extra_float_digits", "1",
+	"bytea_output", "hex", "xmlbinary", "base64", "xmloption", "content", "array_nulls", "on", "standard_conforming_strings", "on",
+	"backslash_quote", "safe_encoding", "escape_string_warning", "on", "transform_null_equals", "off", "quote_all_identifiers", "off",
+	"gin_fuzzy_search_limit", "0", "row_security", "on", "check_function_bodies", "on", "client_min_messages", "notice",
+}
+
+// Stored returns the settings that a job has kept, with the [Usual] ones that it has left out.
+func Stored(values map[string]string) Settings {
+	s := Usual
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		s = s.With(strings.ToLower(name), values[name])
 	}
