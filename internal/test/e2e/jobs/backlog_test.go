@@ -77,3 +77,17 @@ func TestJobWhoseItemsAreLostFails(t *testing.T) {
 	testgrid.Rows(t, conn, `COMMIT`)
 	requireFault(t, j.call("job_wait"), "XX001", "narugn.job_item lacks some of the items")
 }
+
+func TestUsualSettingsAreNotStoredAndStillOutrankTheCells(t *testing.T) {
+	g := newGrid(t, 1, 1, testgrid.Prepare(func(c *testgrid.Cell) {
+		c.Exec(t, `ALTER DATABASE `+c.Name+` SET xmlbinary = hex`)
+	}))
+	home := g.Cell(1, 1)
+	conn := home.Connect(t)
+	for _, value := range []string{"base64", "hex"} {
+		testgrid.Rows(t, conn, `SET xmlbinary = `+value)
+		j := job{t: t, on: home.Database, id: testgrid.Rows(t, conn, `SELECT narugn.job_submit('sql', 1, 1, 1, '{SHOW xmlbinary}')`)[0]}
+		require.Equal(t, []string{value}, j.outputs())
+	}
+	require.Equal(t, []string{"1|5"}, home.Rows(t, `SELECT count(settings -> 'xmlbinary'), min((SELECT count(*) FROM jsonb_object_keys(settings))) FROM narugn.job`))
+}
