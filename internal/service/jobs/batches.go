@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -57,7 +56,6 @@ func (b *batches) noting(open opener) opener {
 			b.mu.Lock()
 			if _, known := b.jobs[id]; !known {
 				b.jobs[id] = contact{}
-				wake(b.due) // the lease may have been overtaken by the job's deletion
 			}
 			b.mu.Unlock()
 		}
@@ -112,9 +110,12 @@ func (b *batches) sweep(ctx context.Context) error {
 		gone = append(gone, answer.Value...)
 		b.mu.Lock()
 		for _, id := range ids {
-			if _, known := b.jobs[id]; known && !slices.Contains(answer.Value, id) {
+			if _, known := b.jobs[id]; known {
 				b.jobs[id] = contact{home.GetBoot(), m.Self.GetCounter()}
 			}
+		}
+		for _, id := range answer.Value {
+			b.jobs[id] = contact{} // until its rows are gone
 		}
 		b.mu.Unlock()
 	}

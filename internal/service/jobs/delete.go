@@ -130,8 +130,10 @@ func (s *Service) deleteWhere(ctx context.Context, condition string, args ...any
 		return conn.SendBatch(ctx, &rest).Close()
 	})
 	if err == nil && len(withBatches) > 0 {
-		// A cell that does not get this asks by itself, once it sees this one again.
-		forgetOp.Ask(context.WithoutCancel(ctx), s.node, s.node.Map().Places(), withBatches)
+		// A cell that does not get this in time has lost its links, and asks by itself once it sees this one again.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*s.node.DeadAfter())
+		defer cancel()
+		forgetOp.Ask(ctx, s.node, s.node.Map().Places(), withBatches)
 	}
 	return err
 }
