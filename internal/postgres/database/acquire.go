@@ -25,8 +25,8 @@ const (
 	bookkeepingLogin = "\x00bookkeeping"
 )
 
-// Jobs is the name of all jobs' work, which together takes at most half of what slow work may.
-const Jobs = "\x00jobs"
+// Job begins the name of a job's work. All jobs together take at most half of what slow work may.
+const Job = "\x00job "
 
 type request = pool.Request[*postgres.Conn]
 
@@ -96,7 +96,7 @@ func (db *DB) Acquire(ctx context.Context, session caller.Session, name, work st
 	if session.Rights != caller.Admin {
 		r.Login = userLogin
 	}
-	if work == Jobs {
+	if strings.HasPrefix(work, Job) {
 		r.Class = pool.Background
 	}
 	r.Dial = func() (*postgres.Conn, error) {

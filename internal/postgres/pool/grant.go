@@ -53,7 +53,7 @@ func (p *Pool[C]) admits(q *queue[C]) bool {
 	case Bookkeeping:
 		return true
 	case Background:
-		return p.working < slowShare(p.limit) && q.running < max(1, slowShare(p.limit)/2)
+		return p.working < slowShare(p.limit) && p.background < max(1, slowShare(p.limit)/2)
 	default:
 		return mayTake(p.limit, p.working, q.running, p.paces[q.queueKey])
 	}
@@ -112,10 +112,17 @@ func (p *Pool[C]) grant(q *queue[C], w *waiter[C], now time.Time) *Lease[C] {
 		return nil
 	}
 	l.since, l.busy, l.queue, l.inLane = now, true, q, quick
-	if q.running++; q.class != Bookkeeping {
-		p.working++
-	}
+	p.count(q, 1)
 	return l
+}
+
+func (p *Pool[C]) count(q *queue[C], change int) {
+	if q.running += change; q.class != Bookkeeping {
+		p.working += change
+	}
+	if q.class == Background {
+		p.background += change
+	}
 }
 
 // place finds room for a new connection, if need be that of an idle one.
@@ -160,9 +167,7 @@ func (p *Pool[C]) victim(q *queue[C]) *Lease[C] {
 // finish counts a lease out of its queue, and notes its pace.
 func (p *Pool[C]) finish(l *Lease[C], now time.Time) {
 	q := l.queue
-	if q.running--; q.class != Bookkeeping {
-		p.working--
-	}
+	p.count(q, -1)
 	if p.dropIfDone(q); !q.named || l.dialling {
 		return
 	}

@@ -30,7 +30,7 @@ type Class uint8
 // The classes.
 const (
 	Foreground Class = iota
-	// Background takes at most half of what slow work may.
+	// Background work together takes at most half of what slow work may.
 	Background
 	// Bookkeeping is short, and may take the one place that the others leave free.
 	Bookkeeping
@@ -59,17 +59,18 @@ type Pool[C Conn] struct {
 	// patience is how long a request keeps dialling a full server, if none of the pool's own connections may come free.
 	patience time.Duration
 
-	mu       sync.Mutex
-	limit    int
-	open     int // dialling, busy, idle and closing
-	working  int // busy, other than for bookkeeping
-	dialling int
-	idle     []*Lease[C] // the most recently used last
-	queues   []*queue[C] // those with waiters, the longest unserved first
-	byWork   map[queueKey]*queue[C]
-	paces    map[queueKey]pace
-	waiting  int
-	timer    *time.Timer
+	mu         sync.Mutex
+	limit      int
+	open       int // dialling, busy, idle and closing
+	working    int // busy, other than for bookkeeping
+	background int // of those
+	dialling   int
+	idle       []*Lease[C] // the most recently used last
+	queues     []*queue[C] // those with waiters, the longest unserved first
+	byWork     map[queueKey]*queue[C]
+	paces      map[queueKey]pace
+	waiting    int
+	timer      *time.Timer
 	// Until fullUntil, the server is taken to have no room for more than the pool has.
 	fullUntil time.Time
 }

@@ -272,6 +272,7 @@ func TestAQuickCallDoesNotWaitForSweepsOrJobs(t *testing.T) {
 		busy.Go(func() { s.sweep(1000, request{Work: "a report"}, 5*time.Second) })
 		busy.Go(func() { s.sweep(1000, request{Work: "a count"}, 3*time.Millisecond) })
 		busy.Go(func() { s.sweep(200, request{Work: "a job", Class: pool.Background}, time.Minute) })
+		busy.Go(func() { s.sweep(200, request{Work: "another job", Class: pool.Background}, time.Minute) })
 		for range 100 {
 			time.Sleep(time.Second)
 			began := time.Now()

@@ -40,7 +40,7 @@ func openLogic(db *database.DB) opener {
 		}
 		e := &logicExecutor{logic: &db.Logic, lease: lease, call: callOf(lease)}
 		if err = errNotNow; version.Number == lease.LogicVersion {
-			e.conn, e.settings, err = db.Acquire(ctx, lease.Session, applicationName+lease.Job, database.Jobs)
+			e.conn, e.settings, err = db.Acquire(ctx, lease.Session, applicationName+lease.Job, database.Job+lease.Job)
 		}
 		if err != nil {
 			db.Logic.RUnlock()
