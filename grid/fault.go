@@ -22,6 +22,7 @@ const (
 	CodeBadParameter      = "22023"
 	CodeRolledBack        = "40000"
 	CodePartlyCommitted   = "40003"
+	CodeInDoubt           = "40003"
 	CodeForbidden         = "42501"
 	CodeSyntax            = "42601"
 	CodeUndefined         = "42704"

@@ -175,6 +175,8 @@ func (m *Map) State(member *Member) (State, string) {
 		return StateDown, m.whyUnreachable(member.At)
 	case member.Problem != "":
 		return StateDown, member.Problem
+	case member.Unfinished != "":
+		return StateBehind, member.Unfinished
 	case LogicOf(member.Record) != m.Logic:
 		return StateBehind, cmp.Or(member.Behind, fmt.Sprintf("it has Logic version %d and is catching up with version %d", member.LogicVersion, m.Logic.Number))
 	}

@@ -171,29 +171,18 @@ func simulate(t *testing.T, seed int, tally map[string]int, plant func(*Node)) [
 }
 
 func (s *simulation) maybeFault(from, to Coord) {
-	strike := false
+	due := false
 	s.locked(func() {
-		if strike = s.faults > 0 && s.random.IntN(s.faultOdds) == 0; strike {
+		if due = s.faults > 0 && s.random.IntN(s.faultOdds) == 0; due {
 			s.faults--
 			s.tally["faults"]++
 			s.healing.Add(1)
 		}
 	})
-	if !strike {
+	if !due {
 		return
 	}
-	heal, there, back := func() {}, hop{from, to}, hop{to, from}
-	switch kind, victim := s.intN(5), []Coord{from, to}[s.intN(2)]; kind {
-	case 0, 1:
-		s.crash(victim, kind == 1)
-		heal = func() { s.start(victim) }
-	case 2:
-		s.cut(there)
-	default:
-		s.silence(there, true)
-		s.silence(back, kind == 3)
-		heal = func() { s.silence(there, false); s.silence(back, false) }
-	}
+	heal := s.strike(rand.New(rand.NewPCG(uint64(s.intN(1<<30)), 0)), from, to)
 	time.AfterFunc(time.Duration(s.intN([]int{50, 20_000}[s.intN(2)]))*time.Millisecond, func() {
 		heal()
 		s.healing.Done()

@@ -133,6 +133,23 @@ func (w *world) silence(h hop, silent bool) {
 	}
 }
 
+// strike makes a fault at a link or one of its ends, and returns what heals it. If the ends are one cell, that crashes.
+func (w *world) strike(random *rand.Rand, from, to Coord) (heal func()) {
+	there, back := hop{from, to}, hop{to, from}
+	switch kind, victim := random.IntN(5), []Coord{from, to}[random.IntN(2)]; {
+	case kind < 2 || from == to:
+		w.crash(victim, kind%2 == 1)
+		return func() { w.start(victim) }
+	case kind == 2:
+		w.cut(there)
+		return func() {}
+	default:
+		w.silence(there, true)
+		w.silence(back, kind == 3)
+		return func() { w.silence(there, false); w.silence(back, false) }
+	}
+}
+
 func (w *world) dial() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

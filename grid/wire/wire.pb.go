@@ -274,6 +274,7 @@ type Record struct {
 	Slots         uint32                 `protobuf:"varint,19,opt,name=slots,proto3" json:"slots,omitempty"`
 	Started       int64                  `protobuf:"varint,20,opt,name=started,proto3" json:"started,omitempty"`                                                                             // only settles which of two living copies yields
 	Refusals      map[uint32]string      `protobuf:"bytes,21,rep,name=refusals,proto3" json:"refusals,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // by direction: why the neighbour there answers, but is not linked
+	Unfinished    string                 `protobuf:"bytes,30,opt,name=unfinished,proto3" json:"unfinished,omitempty"`                                                                        // why it is behind with a change
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -453,6 +454,13 @@ func (x *Record) GetRefusals() map[uint32]string {
 		return x.Refusals
 	}
 	return nil
+}
+
+func (x *Record) GetUnfinished() string {
+	if x != nil {
+		return x.Unfinished
+	}
+	return ""
 }
 
 // Opens a connection: from the dialler, back, and from the dialler once more with its verdict.
@@ -1092,7 +1100,7 @@ const file_wire_proto_rawDesc = "" +
 	"\tfull_name\x18\x04 \x01(\tR\bfullName\x12\x18\n" +
 	"\apolygon\x18\x05 \x01(\tR\apolygon\x12\x18\n" +
 	"\aconnstr\x18\x06 \x01(\tR\aconnstr\x12#\n" +
-	"\rlocal_connstr\x18\a \x01(\tR\flocalConnstr\"\xdd\x05\n" +
+	"\rlocal_connstr\x18\a \x01(\tR\flocalConnstr\"\xfd\x05\n" +
 	"\x06Record\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acounter\x18\x02 \x01(\x04R\acounter\x12\x12\n" +
@@ -1117,7 +1125,10 @@ const file_wire_proto_rawDesc = "" +
 	"\x05tasks\x18\x12 \x03(\tR\x05tasks\x12\x14\n" +
 	"\x05slots\x18\x13 \x01(\rR\x05slots\x12\x18\n" +
 	"\astarted\x18\x14 \x01(\x03R\astarted\x12=\n" +
-	"\brefusals\x18\x15 \x03(\v2!.narugn.grid.Record.RefusalsEntryR\brefusals\x1a7\n" +
+	"\brefusals\x18\x15 \x03(\v2!.narugn.grid.Record.RefusalsEntryR\brefusals\x12\x1e\n" +
+	"\n" +
+	"unfinished\x18\x1e \x01(\tR\n" +
+	"unfinished\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +

@@ -1,0 +1,220 @@
+package commit
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/narugn/narugn/grid"
+)
+
+// The times of a watch. They leave room for a busy machine within the promises: that
+// a waiting statement holds nobody up for more than 1 s, and that a deadlock is broken within 2 s.
+const (
+	lookEvery = 100 * time.Millisecond
+	// lookSoon is the first look while changes have lately been meeting on the same rows.
+	lookSoon    = 10 * time.Millisecond
+	lookSoonFor = 10 * time.Second
+	holdUpLimit = 400 * time.Millisecond
+	// holdUpRest is how long a step stays back, so that those who waited get their turn.
+	holdUpRest = 50 * time.Millisecond
+	// deadlockAfter lets stepping back undo the cycles that it can.
+	deadlockAfter = time.Second
+	// queueLimit is how long a step waits for a connection while its change holds others.
+	queueLimit = 5 * time.Second
+)
+
+// stepBack ends one try of a step.
+type stepBack struct {
+	waitsAt grid.Coord
+	rest    time.Duration
+}
+
+func (*stepBack) Error() string { return "the step has stepped back" }
+
+// watch looks at what a change waits for, when its work has not ended soon.
+type watch struct {
+	change      *Change
+	patience    time.Duration
+	mayStepBack bool
+
+	turn      turn          // held during a look
+	waited    time.Duration // for locks, in all tries
+	waitSeen  time.Time     // the last look, if it found a wait for a lock
+	queued    time.Time     // since when it has waited for a connection
+	holdingUp time.Time
+	inCycle   map[node]time.Time // when each change was first seen in one with this
+	blockers  map[grid.Coord]string
+}
+
+func (c *Change) newWatch(patience time.Duration) *watch {
+	return &watch{change: c, turn: newTurn(), patience: patience}
+}
+
+// start watches a crawl until stop is called. The context ends, with the reason, if the crawl has to.
+// Spread says that the step may hold locks on other cells than the one that it waits on.
+func (w *watch) start(ctx context.Context, cells []grid.Coord, spread bool) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	m, rest := w.change.m, lookEvery
+	m.locked(func() {
+		if time.Since(m.conflict) < lookSoonFor && spread {
+			rest = lookSoon
+		}
+	})
+	if w.patience > 0 {
+		rest = min(rest, w.patience/2)
+	}
+	timer := time.AfterFunc(rest, func() {
+		w.turn.take()
+		defer w.turn.leave()
+		for w.holdingUp = (time.Time{}); ctx.Err() == nil; pause(ctx, rest, nil) {
+			if err := w.look(ctx, cells, spread); err != nil {
+				cancel(err)
+			}
+			rest = min(2*rest, lookEvery)
+		}
+	})
+	return ctx, func() {
+		timer.Stop()
+		cancel(nil)
+	}
+}
+
+// look returns why the crawl must stop, if it must.
+func (w *watch) look(ctx context.Context, cells []grid.Coord, spread bool) error {
+	m, me := w.change.m, node(w.change.info.ID)
+	mine := func(l link) bool { return l.Waiter == me }
+	g := m.readGraph(ctx, cells)
+	if all := m.everywhere(); len(cells) < len(all) && slices.ContainsFunc(g.links, mine) {
+		g = m.readGraph(ctx, all)
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	now, waits := time.Now(), g.where(mine)
+	if err := w.checkTime(now, waits); err != nil || len(waits) == 0 {
+		w.holdingUp = time.Time{}
+		return err
+	}
+	if i := slices.IndexFunc(waits, func(l link) bool { return l.Blocker == me && l.known }); i >= 0 {
+		return ownLock(waits[i])
+	}
+	if err := w.checkCycle(now, g, waits); err != nil || !w.mayStepBack {
+		return err
+	}
+	back := &stepBack{waitsAt: slices.MinFunc(waits, func(a, b link) int { return a.at.Compare(b.at) }).at}
+	behind := g.where(func(l link) bool { return l.Blocker == me && l.Waiter != me && !l.toCaller })
+	if spread && slices.ContainsFunc(behind, func(l link) bool { return l.Waiter.isChange() && l.Waiter < me }) {
+		m.locked(func() { m.conflict = now })
+		return back
+	}
+	switch {
+	case !slices.ContainsFunc(behind, func(l link) bool { return !l.Queued || spread }):
+		w.holdingUp = time.Time{}
+	case w.holdingUp.IsZero():
+		w.holdingUp = now
+	case now.Sub(w.holdingUp) >= holdUpLimit:
+		back.rest = holdUpRest
+		return back
+	}
+	return nil
+}
+
+func (n node) isChange() bool { return n != "" && !strings.Contains(string(n), "/") }
+
+// checkTime ends a wait that has lasted too long.
+func (w *watch) checkTime(now time.Time, waits []link) error {
+	lock := slices.IndexFunc(waits, func(l link) bool { return !l.Queued })
+	if lock >= 0 && !w.waitSeen.IsZero() {
+		w.waited += now.Sub(w.waitSeen)
+	}
+	if w.waitSeen = (time.Time{}); lock >= 0 {
+		w.waitSeen, w.blockers = now, map[grid.Coord]string{}
+		for _, l := range slices.Backward(waits) {
+			w.blockers[l.at] = l.Who
+		}
+		if w.patience > 0 && w.waited >= w.patience {
+			return blockedBy(grid.Faultf(grid.CodeLockTimeout, "cell %v: canceling statement due to lock timeout", waits[lock].at), waits[lock].Who)
+		}
+	}
+	queue := slices.IndexFunc(waits, func(l link) bool { return l.Queued })
+	switch {
+	case queue < 0 || w.change.Steps() == 0:
+		w.queued = time.Time{}
+	case w.queued.IsZero():
+		w.queued = now
+	case now.Sub(w.queued) > queueLimit:
+		return grid.Faultf(CodeNoConnections, "cell %v: no connection to its database came free, and the transaction holds others", waits[queue].at).
+			WithHint("Run fewer transactions at once, keep them shorter, or raise --pool.")
+	}
+	return nil
+}
+
+// checkCycle makes the youngest change of a lasting deadlock its victim.
+func (w *watch) checkCycle(now time.Time, g graph, waits []link) error {
+	me := node(w.change.info.ID)
+	cycle, lasting := g.cycle(me), false
+	for _, n := range cycle {
+		if w.inCycle == nil {
+			w.inCycle = map[node]time.Time{}
+		}
+		if w.inCycle[n].IsZero() {
+			w.inCycle[n] = now
+		}
+		lasting = lasting || (n != me || len(cycle) == 1) && now.Sub(w.inCycle[n]) >= deadlockAfter
+	}
+	if !lasting || slices.Max(cycle) != me {
+		return nil
+	}
+	return grid.Faultf(CodeDeadlock, "deadlock detected across cells").
+		WithDetail("On cell %v this transaction waits for %s, which in turn waits for it.", waits[0].at, waits[0].Who).
+		WithHint("Run the transaction again. Transactions that take their locks in one order cannot deadlock.")
+}
+
+// ownLock is the error of a change that waits for itself.
+func ownLock(l link) error {
+	switch {
+	case l.fromCaller:
+		return grid.Faultf(CodeDeadlock, "the change was rolled back, since this session's own SQL waited for a lock that the change held on cell %v", l.at).
+			WithHint("A change runs in a separate session on each cell. Use exec or query for the rows that it has locked, or commit first.")
+	case l.toCaller:
+		return grid.Faultf(grid.CodeLockTimeout, "cell %v: the statement waits for a lock that the caller's own transaction holds", l.at).
+			WithHint("A change runs in a separate session on each cell. Use exec for both statements, or commit first.")
+	}
+	return grid.Faultf(grid.CodeLockTimeout, "cell %v: the statement waits for a lock that it holds on another cell of the same server", l.at).
+		WithHint("Roles and databases belong to the server, so its cells wait for each other. Target one cell of each server.")
+}
+
+func blockedBy(fault *grid.Fault, who string) *grid.Fault {
+	fault.Detail = strings.TrimSpace(fmt.Sprintf("%s\nIt waited for %s.", fault.GetDetail(), who))
+	return fault.WithHint("End the transaction that holds the lock, or raise lock_timeout.")
+}
+
+// nameBlockers adds what the watch saw to the lock timeouts that the cells themselves have raised.
+func (w *watch) nameBlockers(reports []grid.Report) {
+	w.turn.take()
+	defer w.turn.leave()
+	for i, r := range reports {
+		if who := w.blockers[r.At]; who != "" && r.Fault.GetCode() == grid.CodeLockTimeout {
+			reports[i].Fault = blockedBy(grid.Faultf(r.Fault.GetCode(), "%s", r.Fault.GetMessage()), who)
+		}
+	}
+}
+
+// WatchCaller rolls the change back if its caller's own session is in a deadlock with it.
+// Call it while that session waits for a lock, and end ctx when it no longer does.
+func (c *Change) WatchCaller(ctx context.Context) {
+	self := c.m.node.Map().Self
+	if self == nil {
+		return
+	}
+	ctx, cancel := c.within(ctx)
+	defer cancel(nil)
+	for w := c.newWatch(0); ctx.Err() == nil; pause(ctx, lookEvery, nil) {
+		if err := w.look(ctx, []grid.Coord{self.At}, false); err != nil {
+			c.Abort(err)
+		}
+	}
+}
