@@ -147,11 +147,16 @@ func (c *runningCell) evicted(why error) {
 }
 
 func (c *runningCell) shutDown() {
-	c.node.Drain()
+	changes := c.services.Changes
+	if changes != nil {
+		changes.Drain()
+	}
 	if c.endpoint != nil {
 		c.endpoint.Close()
 	}
-	c.node.Close()
+	if c.node.Close(); changes != nil {
+		changes.Close()
+	}
 	c.db.Close()
 }
 

@@ -138,9 +138,11 @@ func (p *Process) serveSQL() (err error) {
 	p.running.Go(func() {
 		<-p.ctx.Done()
 		// A caller whose change is committing has yet to hear so.
+		var draining sync.WaitGroup
 		for _, c := range p.served() {
-			c.node.Drain()
+			draining.Go(c.services.Changes.Drain)
 		}
+		draining.Wait()
 		server.Close()
 	})
 	return nil

@@ -2,6 +2,7 @@ package cell
 
 import (
 	"cmp"
+	"context"
 	"runtime"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/narugn/narugn/internal/service/membership"
 	"github.com/narugn/narugn/internal/service/notify"
 	"github.com/narugn/narugn/internal/service/stats"
+	"github.com/narugn/narugn/internal/service/transactions"
 )
 
 // wire makes the cell's services, and the ways in to them.
@@ -24,7 +26,8 @@ func (c *runningCell) wire(found bool) error {
 		return err
 	}
 	s.Node, s.Stats = c.node, stats.New(c.node, c.db.PoolUse)
-	s.Calls = calls.New(calls.Config{Node: c.node, DB: c.db, Version: Version, Observe: s.Stats.Calls.Observe})
+	s.Changes = transactions.New(c.node, c.db, c.logger)
+	s.Calls = calls.New(calls.Config{Node: c.node, DB: c.db, Changes: s.Changes, Version: Version, Observe: s.Stats.Calls.Observe})
 	s.Membership = membership.New(membership.Config{
 		Node: c.node, DB: c.db, Host: c.process.host, Logger: c.logger, OnLost: c.stop,
 		OnLeft: func() {
@@ -34,13 +37,14 @@ func (c *runningCell) wire(found bool) error {
 			}
 		},
 	})
-	s.Deploy = deploy.New(deploy.Config{Node: c.node, DB: c.db, PauseCalls: s.Calls.Pause, Logger: c.logger})
+	s.Deploy = deploy.New(deploy.Config{Node: c.node, DB: c.db, Changes: s.Changes, PauseCalls: s.Calls.Pause, Logger: c.logger})
 	s.Notify = notify.New(notify.Config{Node: c.node, DB: c.db, Logger: c.logger, Reserved: []string{fleet.AdoptedChannel, "narugn_jobs"}})
 	s.Jobs = jobs.New(c.node, c.db, jobs.Config{
 		Slots: cmp.Or(config.Slots, min(runtime.NumCPU(), config.Pool/2)), Connections: max(config.Pool-keptFromJobs, 1),
+		Admit: func(ctx context.Context) error { return s.Changes.Admit(ctx, nil, false) },
 		Tasks: tasks, Observe: s.Stats.Segments.Observe, Logger: c.logger,
 	})
-	c.loops = append(c.loops, s.Deploy.Follow, s.Deploy.Sweep, s.Notify.Run, s.Jobs.Run)
+	c.loops = append(c.loops, s.Changes.Prune, s.Deploy.Follow, s.Deploy.Sweep, s.Notify.Run, s.Jobs.Run)
 
 	c.endpoint = sqlapi.New(*s)
 	c.page = &web.Cell{Node: c.node, Stats: s.Stats, Jobs: s.Jobs, LogIn: c.checkLogin, Ping: func() error {

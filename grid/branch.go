@@ -132,7 +132,7 @@ func (b *branch) start(now time.Time) {
 		}
 		f := b.id.frame()
 		f.Request = &wire.Request{
-			Kind: r.GetKind(), Body: r.GetBody(), Eager: r.GetEager(), Txn: r.GetTxn(),
+			Kind: r.GetKind(), Body: r.GetBody(), Eager: r.GetEager(),
 			Stops: stops[s.start:s.end], First: r.GetFirst() + uint32(i), Walked: walked,
 		}
 		s.link.send(f)

@@ -20,8 +20,6 @@ type Spec struct {
 	AllOrNone bool
 	// Commits says that the work may commit, so [Call.Gather] waits to hear how it ended on each cell, even once it is stopped.
 	Commits bool
-
-	txn uint64
 }
 
 // Event is a chunk of one cell's answer or, when Outcome is set, its end.

@@ -7,7 +7,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
@@ -96,45 +95,6 @@ func TestTheMapSaysWhyANeighbourIsRefused(t *testing.T) {
 		w.start(far)
 		time.Sleep(time.Second)
 		require.Empty(t, corner.Map().At(Coord{2, 1}).Refusals)
-	})
-}
-
-func TestACellThatStopsCleanlyLeavesNoChangeInDoubt(t *testing.T) {
-	write := func(_ context.Context, task *Task) error { return task.Hold(forgetful{}) }
-	for after := range 40 {
-		inWorld(t, 3, 1, write, func(t *testing.T, w *world, corner *process) {
-			far := w.process(Coord{3, 1})
-			time.AfterFunc(time.Duration(after)*w.delay()/2, func() {
-				far.Drain()
-				far.Close()
-			})
-			_, err := corner.Atomic(t.Context(), AtomicSpec{Cells: w.places, Steps: func(ctx context.Context, txn *Txn) error {
-				return txn.Step(ctx, "work", nil, func(Event) error { return nil })
-			}})
-			require.NotErrorIs(t, err, ErrPartlyCommitted, "stopped after %d half hops", after)
-		})
-	}
-}
-
-func TestASlotThatWasNotYieldedCannotDeadlockTwoChanges(t *testing.T) {
-	inWorld(t, 2, 1, tellPath, func(t *testing.T, w *world, first *process) {
-		second, ctx := w.process(Coord{2, 1}), t.Context()
-		second.Handle(kindYield, func(context.Context, *Task) error { return nil }) // as if the request were lost
-		const rival = 7
-		require.NoError(t, first.reserve(ctx, rival, false))
-		go func() {
-			// The rival has the first slot, and keeps it until it gets the second.
-			time.Sleep(time.Second)
-			for second.reserve(ctx, rival, false) != nil && ctx.Err() == nil {
-				assert.NoError(t, first.keep(rival))
-				time.Sleep(time.Second)
-			}
-			_, _ = first.decide(rival, false), second.decide(rival, false)
-		}()
-		patient, cancel := context.WithTimeout(ctx, time.Minute)
-		defer cancel()
-		_, _ = first.Atomic(patient, AtomicSpec{Cells: w.places, Steps: func(context.Context, *Txn) error { return nil }})
-		require.NoError(t, patient.Err())
 	})
 }
 

@@ -21,7 +21,6 @@ const (
 	CodeUnsupported       = "0A000"
 	CodeBadParameter      = "22023"
 	CodeRolledBack        = "40000"
-	CodePartlyCommitted   = "40003"
 	CodeInDoubt           = "40003"
 	CodeForbidden         = "42501"
 	CodeSyntax            = "42601"

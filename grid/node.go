@@ -1,5 +1,5 @@
 // Package grid is the part of Narugn that knows no PostgreSQL and no network: coordinates,
-// polygons and targets, the map and its gossip, the crawl, and the two-step commit.
+// polygons and targets, the map and its gossip, and the crawl.
 //
 // A [Node] is one cell's share of it. Give the node its place with [Node.Join], its local work with
 // [Node.Handle], and a [Conn] to each neighbour with [Node.Attach] (or [Connect], in memory).
@@ -62,7 +62,6 @@ type Node struct {
 	lastCall uint64
 	branches map[waveID]*branch
 	tasks    taskTable
-	holds    holdTable
 }
 
 // NewNode starts a node that has no place yet. Close stops it.
@@ -84,7 +83,6 @@ func NewNode(options Options) *Node {
 		tasks:    newTaskTable(),
 	}
 	n.ctx, n.stop = context.WithCancel(context.Background())
-	n.handleSteps()
 	n.workers.Go(n.keepTime)
 	return n
 }
@@ -99,13 +97,12 @@ func (n *Node) Handle(kind string, handler Handler) {
 // DeadAfter returns the node's [Options.DeadAfter].
 func (n *Node) DeadAfter() time.Duration { return n.options.DeadAfter }
 
-// Close drops the links, cancels the local work, rolls back what is held, and waits for all that.
+// Close drops the links, cancels the local work, and waits for it.
 func (n *Node) Close() {
 	n.mu.Lock()
 	n.stop()
 	n.dropLinks("the cell is stopping")
 	n.tasks.cancelAll()
-	n.expireHolds(func(*hold) bool { return true })
 	n.mu.Unlock()
 	n.workers.Wait()
 }
@@ -118,8 +115,6 @@ const (
 	quietTicks = 4
 	// Work whose way back is lost waits this long for the caller to come by another path.
 	orphanTicks = 2
-	// A held transaction rolls back after this long with no word from its caller.
-	holdTicks = 2 * ticksToNotice
 )
 
 func (n *Node) tick() time.Duration { return n.options.DeadAfter / ticksToNotice }
@@ -138,7 +133,6 @@ func (n *Node) keepTime() {
 		n.noticePause(now)
 		n.lastTick = now
 		n.checkLinks()
-		n.expireHolds(func(h *hold) bool { return now.After(h.expires) })
 		n.tasks.forgetOrigins(now, n.records)
 		n.mu.Unlock()
 		n.dismissSpares()

@@ -3,7 +3,6 @@ package grid
 import (
 	"bytes"
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"hash/fnv"
@@ -27,7 +26,7 @@ var (
 	firstSeed = flag.Int("first-seed", 1, "the seed of the first simulation")
 )
 
-// TestSimulation runs calls and two-step changes over random shapes while cells crash and links fail.
+// TestSimulation runs calls over random shapes while cells crash and links fail.
 // The seed fixes the shape, the calls and the faults; Go's scheduler still varies the interleaving.
 func TestSimulation(t *testing.T) {
 	tally := map[string]int{}
@@ -37,30 +36,15 @@ func TestSimulation(t *testing.T) {
 	t.Logf("%d seeds: %v", *seeds, tally)
 }
 
-// Each planted fault undoes one safeguard, and the simulation must object.
-func TestSimulationCatchesPlantedFaults(t *testing.T) {
-	for complaint, plant := range map[string]func(*Node){
-		"ran twice": func(n *Node) { clear(n.tasks.origins) },
-		"not committed": func(n *Node) {
-			for _, h := range n.holds.line {
-				if h.work != nil && !h.ending {
-					h.work = forgetful{}
-				}
-			}
-		},
-	} {
-		caught := false
-		for seed := 1; seed < 200 && !caught; seed++ {
-			caught = slices.ContainsFunc(simulate(t, seed, map[string]int{}, plant), func(s string) bool { return strings.Contains(s, complaint) })
-		}
-		require.True(t, caught, complaint)
+// The planted fault undoes a safeguard, and the simulation must object.
+func TestSimulationCatchesAPlantedFault(t *testing.T) {
+	caught := false
+	for seed := 1; seed < 200 && !caught; seed++ {
+		complaints := simulate(t, seed, map[string]int{}, func(n *Node) { clear(n.tasks.origins) })
+		caught = slices.ContainsFunc(complaints, func(s string) bool { return strings.Contains(s, "ran twice") })
 	}
+	require.True(t, caught)
 }
-
-type forgetful struct{}
-
-func (forgetful) Commit(context.Context) error { return nil }
-func (forgetful) Rollback()                    {}
 
 // piece is one cell's part in one call.
 type piece struct {
@@ -93,8 +77,6 @@ type simulation struct {
 	mu         sync.Mutex
 	random     *rand.Rand
 	ran        map[piece]int
-	committed  map[piece]bool
-	open       map[*process]int // transactions
 	complaints []string
 	verdicts   []func() // checked at the end, when nothing more can run
 	tally      map[string]int
@@ -122,7 +104,7 @@ func (s *simulation) expect(holds bool, format string, args ...any) {
 }
 
 func simulate(t *testing.T, seed int, tally map[string]int, plant func(*Node)) []string {
-	s := &simulation{random: rand.New(rand.NewPCG(uint64(seed), 0)), ran: map[piece]int{}, committed: map[piece]bool{}, open: map[*process]int{}, tally: tally}
+	s := &simulation{random: rand.New(rand.NewPCG(uint64(seed), 0)), ran: map[piece]int{}, tally: tally}
 	size := 1 + s.random.IntN(30)
 	switch {
 	case seed%1000 == 0:
@@ -189,21 +171,6 @@ func (s *simulation) maybeFault(from, to Coord) {
 	})
 }
 
-type simulatedTx struct {
-	*simulation
-	process *process
-	piece   piece
-}
-
-func (tx simulatedTx) Commit(context.Context) error {
-	time.Sleep(time.Millisecond)
-	tx.locked(func() { tx.committed[tx.piece] = !tx.process.dead.Load() })
-	tx.Rollback()
-	return nil
-}
-
-func (tx simulatedTx) Rollback() { tx.locked(func() { tx.open[tx.process]-- }) }
-
 func (s *simulation) handle(p *process) {
 	work := func(ctx context.Context, task *Task) (piece, error) {
 		call, _ := strconv.Atoi(string(task.Body))
@@ -238,14 +205,6 @@ func (s *simulation) handle(p *process) {
 		_, err := work(ctx, task)
 		return err
 	})
-	p.Handle("write", func(ctx context.Context, task *Task) error {
-		mine, err := work(ctx, task)
-		if err != nil {
-			return err
-		}
-		s.locked(func() { s.open[p]++ })
-		return task.Hold(simulatedTx{s, p, mine})
-	})
 }
 
 func (s *simulation) call(call int) {
@@ -266,12 +225,8 @@ func (s *simulation) call(call int) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	var verdict func()
-	if body := []byte(strconv.Itoa(call)); s.intN(2) == 0 {
-		verdict = s.read(ctx, origin, call, Spec{Kind: "read", Body: body, Cells: cells, Eager: s.intN(2) == 0, AllOrNone: s.intN(2) == 0})
-	} else {
-		verdict = s.write(ctx, origin, call, cells, body)
-	}
+	spec := Spec{Kind: "read", Body: []byte(strconv.Itoa(call)), Cells: cells, Eager: s.intN(2) == 0, AllOrNone: s.intN(2) == 0}
+	verdict := s.read(ctx, origin, call, spec)
 	s.locked(func() {
 		s.expect(patience != hung || ctx.Err() == nil, "call %d hung", call)
 		if !origin.dead.Load() {
@@ -302,28 +257,6 @@ func (s *simulation) read(ctx context.Context, origin *process, call int, spec S
 			s.checkRan(p, a.Report)
 			_, chunks, _ := p.plan()
 			s.expect(a.Outcome != OK || bytes.Equal(a.Data, slices.Concat(chunks...)) && a.Rows == uint64(len(chunks)), "%v is ok, with other rows", p)
-		}
-	}
-}
-
-func (s *simulation) write(ctx context.Context, origin *process, call int, cells []Coord, body []byte) func() {
-	partial := s.intN(3) == 0
-	reports, err := origin.Atomic(ctx, AtomicSpec{Cells: cells, Partial: partial, Steps: func(ctx context.Context, txn *Txn) error {
-		return txn.Step(ctx, "write", body, func(Event) error { return nil })
-	}})
-	return func() {
-		partly := errors.Is(err, ErrPartlyCommitted)
-		s.tally[fmt.Sprintf("writes(committed=%t,40003=%t)", err == nil, partly)]++
-		for _, r := range reports {
-			p := piece{call, r.At}
-			s.checkRan(p, r)
-			switch {
-			case r.Outcome == OK:
-				s.expect(s.committed[p] && (err == nil || partly), "%v is ok, but not committed (%v)", p, err)
-			case r.Outcome != Unknown || !partly:
-				s.expect(!s.committed[p], "%v is %v, but committed (%v)", p, r.Outcome, err)
-			}
-			s.expect(err != nil || r.Outcome == OK || partial && r.Outcome.Absent(), "%v is %v in a write that succeeded", p, r.Outcome)
 		}
 	}
 }
@@ -361,7 +294,7 @@ func (s *simulation) checkHealed() {
 		s.expect(a.Outcome == OK, "after healing, %v is %v: %v", a.At, a.Outcome, a.Fault)
 		p := s.process(a.At)
 		p.mu.Lock()
-		s.expect(len(p.branches)+len(p.holds.line)+s.open[p] == 0, "%v is left with %d branches, %d holds and %d transactions", a.At, len(p.branches), len(p.holds.line), s.open[p])
+		s.expect(len(p.branches) == 0, "%v is left with %d branches", a.At, len(p.branches))
 		p.mu.Unlock()
 	}
 }

@@ -35,8 +35,7 @@ type Task struct {
 	// Walked is the path that the request took: the calling cell first, this cell last.
 	Walked []*wire.Step
 
-	node   *Node
-	txn    uint64
+	node   *Node // nil if nobody waits for the answer
 	ctx    context.Context
 	cancel context.CancelFunc
 
@@ -48,6 +47,11 @@ type Task struct {
 	unsent  int
 	room    chan struct{}
 	done    bool
+}
+
+// LocalTask returns a task for work that a cell does unasked. What it emits is dropped.
+func LocalTask(here Coord) *Task {
+	return &Task{Walked: []*wire.Step{{X: here.X, Y: here.Y, Micros: time.Now().UnixMicro()}}}
 }
 
 // Origin returns the calling cell.
@@ -62,6 +66,9 @@ func (t *Task) Emit(ctx context.Context, chunk Chunk) error {
 		return Faultf(CodeLimit, "a piece of the answer is larger than %d MiB", MaxChunkBytes>>20)
 	}
 	n := t.node
+	if n == nil {
+		return nil
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for t.unsent >= ownBytes {
@@ -167,7 +174,7 @@ func (n *Node) runTask(b *branch, walked []*wire.Step, now time.Time) {
 		refuse(&wire.Part{Outcome: uint32(Unreachable), Fault: Faultf(CodeUnreachable, "its process is stopping")})
 		return
 	}
-	t := &Task{Body: b.request.GetBody(), Walked: walked, node: n, txn: b.request.GetTxn(), branch: b, wave: b.id.wave}
+	t := &Task{Body: b.request.GetBody(), Walked: walked, node: n, branch: b, wave: b.id.wave}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	b.task, n.tasks.byCall[b.id.callID] = t, t
 	id, kind, handler, wait := b.id.callID, b.request.GetKind(), n.handlers[b.request.GetKind()], afterPause-now.Sub(n.wokeAt)

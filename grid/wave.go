@@ -80,7 +80,7 @@ func (c *Call) launch(r route, targetAt func(position int) int) {
 		w.targets[stop] = targetAt(position)
 	}
 	w.branch = &branch{node: c.node, id: waveID{c.id, uint32(len(c.waves))}, wave: w, request: &wire.Request{
-		Kind: c.spec.Kind, Body: c.spec.Body, Eager: c.spec.Eager, Txn: c.spec.txn, Stops: r.stops,
+		Kind: c.spec.Kind, Body: c.spec.Body, Eager: c.spec.Eager, Stops: r.stops,
 	}}
 	c.waves = append(c.waves, w)
 	w.branch.start(time.Now())

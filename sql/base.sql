@@ -66,9 +66,9 @@ BEGIN
         END IF;
     ELSIF committing AND (broken OR code = '57014') THEN
         RAISE statement_completion_unknown USING
-            MESSAGE = 'the call was cut off while committing, so the change may be on every cell, some or none',
+            MESSAGE = 'contact was lost while the load was committing, so it ends on all its cells or on none',
             DETAIL = 'The outcome on every cell is unknown: ' || message,
-            HINT = 'last_call() gives each cell''s outcome. Run the change on those that lack it, with a target.';
+            HINT = '"narugn logic history" says which.';
     ELSIF broken THEN
         RAISE connection_failure USING
             MESSAGE = format('the Narugn process of cell %s %s went away during the call', narugn.here(), current_database()),

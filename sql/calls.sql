@@ -2,23 +2,23 @@
 
 CREATE OR REPLACE FUNCTION narugn.execute_sync(cell_function text, VARIADIC payload text[] DEFAULT '{}')
 RETURNS TABLE (c narugn.cds, z bigint, dt interval, output text)
-LANGUAGE plpgsql AS $body${{template "rows" ask "execute"
+LANGUAGE plpgsql AS $body${{template "rows" (ask "execute"
     "json_build_object('function', cell_function, 'payload', payload::text)"
-    "c narugn.cds, z bigint, dt interval, output text"}}$body$;
+    "c narugn.cds, z bigint, dt interval, output text").StepIf "current_setting('narugn.change', true) <> ''"}}$body$;
 COMMENT ON FUNCTION narugn.execute_sync(text, text[]) IS 'Runs a cell function on every cell';
 
 CREATE OR REPLACE FUNCTION narugn.execute_sync_abs(cell_function text, VARIADIC payload text[] DEFAULT '{}')
 RETURNS TABLE (c narugn.cds, z bigint, t timestamptz, output text)
-LANGUAGE plpgsql AS $body${{template "rows" ask "execute"
+LANGUAGE plpgsql AS $body${{template "rows" (ask "execute"
     "json_build_object('function', cell_function, 'payload', payload::text, 'absolute', true)"
-    "c narugn.cds, z bigint, t timestamptz, output text"}}$body$;
+    "c narugn.cds, z bigint, t timestamptz, output text").StepIf "current_setting('narugn.change', true) <> ''"}}$body$;
 COMMENT ON FUNCTION narugn.execute_sync_abs(text, text[]) IS 'As execute_sync, with the time at which each row was made';
 
 CREATE OR REPLACE FUNCTION narugn.execute_on(target text, cell_function text, VARIADIC payload text[] DEFAULT '{}')
 RETURNS TABLE (c narugn.cds, z bigint, dt interval, output text)
-LANGUAGE plpgsql AS $body${{template "rows" ask "execute"
+LANGUAGE plpgsql AS $body${{template "rows" (ask "execute"
     "json_build_object('function', cell_function, 'payload', payload::text, 'target', target)"
-    "c narugn.cds, z bigint, dt interval, output text"}}$body$;
+    "c narugn.cds, z bigint, dt interval, output text").StepIf "current_setting('narugn.change', true) <> ''"}}$body$;
 COMMENT ON FUNCTION narugn.execute_on(text, text, text[]) IS 'As execute_sync, on the target''s cells';
 
 CREATE OR REPLACE FUNCTION narugn.query(sql text, target text DEFAULT NULL, params text[] DEFAULT '{}')
@@ -44,10 +44,25 @@ COMMENT ON FUNCTION narugn.query_columns(text, text, text[]) IS 'The columns tha
 CREATE OR REPLACE FUNCTION narugn.exec(sql text, target text DEFAULT NULL, params text[] DEFAULT '{}',
                                        atomic boolean DEFAULT true, parallel int DEFAULT NULL)
 RETURNS TABLE (c narugn.cds, rows bigint)
-LANGUAGE plpgsql AS $body${{template "rows" ask "exec"
+LANGUAGE plpgsql AS $body${{template "rows" (ask "exec"
     "json_build_object('sql', sql, 'target', target, 'params', params, 'atomic', exec.atomic, 'parallel', exec.parallel)"
-    "c narugn.cds, n bigint"}}$body$;
-COMMENT ON FUNCTION narugn.exec(text, text, text[], boolean, int) IS 'Runs writes or DDL on every cell, everywhere or nowhere';
+    "c narugn.cds, n bigint").StepIf "exec.atomic IS NOT false"}}$body$;
+COMMENT ON FUNCTION narugn.exec(text, text, text[], boolean, int) IS 'Runs writes or DDL on every cell, as part of this transaction';
+
+CREATE OR REPLACE FUNCTION narugn.exec_json(sql text, target text DEFAULT NULL, params text[] DEFAULT '{}',
+                                            atomic boolean DEFAULT true, parallel int DEFAULT NULL)
+RETURNS TABLE (c narugn.cds, data jsonb)
+LANGUAGE plpgsql AS $body${{template "rows" (ask "exec"
+    "json_build_object('sql', sql, 'target', target, 'params', params, 'atomic', exec_json.atomic, 'parallel', exec_json.parallel, 'json', true)"
+    "c narugn.cds, data jsonb").StepIf "exec_json.atomic IS NOT false"}}$body$;
+COMMENT ON FUNCTION narugn.exec_json(text, text, text[], boolean, int) IS 'As exec, and returns the rows of RETURNING as JSON';
+
+-- For "narugn exec --dry-run". The answer is each cell's count of rows written, or with as_json each returned row.
+CREATE OR REPLACE FUNCTION narugn._dry_run(sql text, target text, params text[], as_json boolean)
+RETURNS TABLE (c narugn.cds, answer jsonb)
+LANGUAGE plpgsql AS $body${{template "rows" ask "exec"
+    "json_build_object('sql', sql, 'target', target, 'params', params, 'json', as_json, 'dry_run', true)"
+    "c narugn.cds, data jsonb"}}$body$;
 
 -- Runs on a cell after CREATE INDEX, whose IF NOT EXISTS is content with an index that a failed build has left.
 CREATE OR REPLACE PROCEDURE narugn._require_valid_index(index_name text, table_name text)

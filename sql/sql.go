@@ -72,6 +72,20 @@ type request struct {
 	Op      string // an SQL expression for the name that the process serves it under
 	Args    string // an SQL expression of type json
 	Columns string // the column definition list of the answer's rows
+	Link    string // an SQL expression for the connection to use, if not that of the current role
+	Step    string // an SQL condition under which the request is a step of the transaction's change
+}
+
+// Through names the connection.
+func (r request) Through(link string) request {
+	r.Link = link
+	return r
+}
+
+// StepIf makes the request a step of the transaction's change, under a condition.
+func (r request) StepIf(condition string) request {
+	r.Step = condition
+	return r
 }
 
 // jobSettings returns an expression for the session's settings, less those that have their usual value.

@@ -58,7 +58,7 @@ func (m *Manager) awaitChanges(ctx context.Context) (behind *grid.Fault, err err
 // holdsBack returns the part that has longest kept back calls such as one that arrived at some time. It is called with the lock held.
 func (m *Manager) holdsBack(arrived time.Time) (worst *part) {
 	for _, p := range m.parts {
-		if p.stage == stageOpen || p.stage == stageVoted && p.leaseEnd.After(arrived) {
+		if p.stage == stageOpen || p.stage == stageVoted && p.leased && p.leaseEnd.After(arrived) {
 			continue
 		}
 		if worst == nil || p.needsAdmin && !worst.needsAdmin || p.needsAdmin == worst.needsAdmin && p.leaseEnd.Before(worst.leaseEnd) {
@@ -74,7 +74,7 @@ func (m *Manager) renewLease(p *part, open time.Time) {
 	if p.stage != stageVoted {
 		return
 	}
-	if p.leaseEnd, p.problem = open, ""; !p.conditional {
+	if p.leased, p.leaseEnd, p.problem = true, open, ""; !p.conditional {
 		p.leaseEnd = open.Add(m.lease())
 	}
 	m.notify()

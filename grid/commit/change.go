@@ -36,7 +36,8 @@ type Change struct {
 	decision  *Decision
 	waiting   map[string]*grid.Report // by id: the voters that have not confirmed the commit
 	unchecked time.Time               // until when the caller waits for them
-	reported  bool                    // the caller no longer waits
+	atEnd     []func()
+	reported  bool // the caller no longer waits
 }
 
 type doneStep struct {
@@ -78,6 +79,23 @@ func (c *Change) Err() error {
 		return grid.Faultf(grid.CodeUnreachable, "this cell's process is stopping, so the change was rolled back")
 	}
 	return context.Cause(c.ctx)
+}
+
+// AtEnd has end called once the caller is done with the change. It must not call the change.
+func (c *Change) AtEnd(end func()) {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	if c.atEnd = append(c.atEnd, end); c.ctx.Err() != nil {
+		c.runAtEnd()
+	}
+}
+
+// runAtEnd is called with the lock held.
+func (c *Change) runAtEnd() {
+	for _, end := range c.atEnd {
+		end()
+	}
+	c.atEnd = nil
 }
 
 // joined returns the cells that have run a step that stands, in order.
@@ -186,7 +204,7 @@ func (c *Change) rollBack() {
 func (c *Change) forget() {
 	c.cancel(errEnded)
 	c.m.locked(func() {
-		if c.m.changes[c.info.ID] == c {
+		if c.runAtEnd(); c.m.changes[c.info.ID] == c {
 			delete(c.m.changes, c.info.ID)
 			c.m.notify()
 		}
@@ -217,8 +235,8 @@ func reportOn(reports []grid.Report, at grid.Coord) *grid.Report {
 // undone gives the outcomes of work that has been taken back. A cell that is at fault keeps its own.
 func undone(reports []grid.Report) {
 	for i, r := range reports {
-		if r.Outcome == grid.OK || r.Outcome == grid.Unknown && r.Fault.GetCode() == grid.CodeCancelled {
-			reports[i].Outcome, reports[i].Fault = grid.RolledBack, nil
+		if reports[i].Undone(); r.Outcome == grid.OK {
+			reports[i].Outcome = grid.RolledBack
 		}
 	}
 }

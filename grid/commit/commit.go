@@ -67,6 +67,7 @@ type Manager struct {
 	parts     map[ID]*part
 	notes     map[string]*note // by coordinator: the one that new votes use
 	noted     map[ID]*note     // all that may be in the database
+	lent      map[Session]ID   // the sessions that work for a change's caller, outside the change
 	changed   chan struct{}    // closed when a part ends or stops holding calls back
 	recovered bool
 	draining  bool
@@ -78,7 +79,7 @@ type Manager struct {
 func New(node *grid.Node, db Database, logger *slog.Logger) *Manager {
 	m := &Manager{
 		node: node, db: db, logger: logger, rescan: newSignal(),
-		changes: map[ID]*Change{}, parts: map[ID]*part{}, notes: map[string]*note{}, noted: map[ID]*note{},
+		changes: map[ID]*Change{}, parts: map[ID]*part{}, notes: map[string]*note{}, noted: map[ID]*note{}, lent: map[Session]ID{},
 	}
 	m.log.wake, m.waits.turn = newSignal(), newTurn()
 	m.undone, _ = lru.New[ID, struct{}](256) // fails only for a size below one

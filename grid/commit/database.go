@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/narugn/narugn/grid"
@@ -19,6 +20,12 @@ func NewID() ID {
 	var random [10]byte
 	rand.Read(random[:])
 	return ID(fmt.Sprintf("%012x%x", time.Now().UnixMilli(), random))
+}
+
+// Time returns when the change began, by the clock of whoever made its id.
+func (id ID) Time() time.Time {
+	millis, _ := strconv.ParseInt(string(id[:min(12, len(id))]), 16, 64) // an id that is none gives the zero of the clock
+	return time.UnixMilli(millis)
 }
 
 // ParseID checks an id that a user gives.

@@ -16,6 +16,7 @@ import (
 func (c *Change) Commit(ctx context.Context) ([]grid.Report, error) {
 	c.turn.take()
 	defer c.turn.leave()
+	defer c.m.locked(c.runAtEnd)
 	if cells := c.joined(); len(cells) < 2 {
 		return c.commitAlone(ctx, cells)
 	}
@@ -31,7 +32,7 @@ func (c *Change) Commit(ctx context.Context) ([]grid.Report, error) {
 	c.m.locked(func() {
 		for _, r := range c.waiting {
 			report := reportOn(reports, r.At)
-			report.Outcome, report.Fault = grid.Behind, r.Fault
+			report.Outcome, report.Fault = grid.Behind, grid.Faultf(CodeFinishing, "%s", r.Fault.GetMessage())
 		}
 		c.reported = true
 		c.m.notify()
@@ -45,11 +46,18 @@ func (c *Change) Commit(ctx context.Context) ([]grid.Report, error) {
 	return reports, nil
 }
 
+// CodeFinishing is the SQLSTATE of a cell that has yet to finish a committed change, and of the warning about it.
+const CodeFinishing = "01N01"
+
+// Finishing reports whether a cell will finish its committed change later.
+func Finishing(r grid.Report) bool { return r.Fault.GetCode() == CodeFinishing }
+
 // Offer is [Change.Commit] for a caller whose own commit is the decision, which [Database.Verdict] then tells.
 // After a nil error the cells have voted, and their calls wait for the verdict.
 func (c *Change) Offer(ctx context.Context) ([]grid.Report, error) {
 	c.turn.take()
 	defer c.turn.leave()
+	defer c.m.locked(c.runAtEnd)
 	if len(c.steps) == 0 {
 		return c.commitAlone(ctx, nil)
 	}

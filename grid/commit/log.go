@@ -207,9 +207,9 @@ func (m *Manager) serveAskOwed(_ context.Context, q owedInquiry) (owed []ID, _ e
 		return nil, errStarting
 	}
 	for id, c := range m.changes {
-		if c.waiting[q.Cell] != nil {
+		if c.waiting[q.Cell] != nil || q.Restarted == nil {
 			owed = append(owed, id)
-		} else if q.Restarted != nil && slices.Contains(c.joined(), *q.Restarted) {
+		} else if slices.Contains(c.joined(), *q.Restarted) {
 			m.abortForLoss(c)
 		}
 	}

@@ -38,6 +38,7 @@ type part struct {
 	firm        bool   // the change has locks that stepping back would not free
 	heard       time.Time
 	leaseEnd    time.Time // calls that come later wait for the part to end
+	leased      bool      // otherwise all calls do
 	prepared    bool
 	conditional bool
 	voters      places // if known
@@ -163,7 +164,7 @@ func (m *Manager) claim(h header, joined bool, interrupt func()) (*part, error) 
 	case p == nil:
 		p = m.newPart(h.ID, h.Coordinator, stageOpen)
 		p.tx = m.db.Begin()
-	case p.stage != stageOpen || p.serial >= h.Serial:
+	case p.stage != stageOpen || p.serial >= h.Serial || p.coordinator != h.Coordinator:
 		return nil, errSuperseded
 	case p.interrupt != nil:
 		p.interrupt()
@@ -233,7 +234,7 @@ func (m *Manager) serveUndo(ctx context.Context, h header) (none, error) {
 
 func (m *Manager) serveRollback(ctx context.Context, q name) (none, error) {
 	var p *part
-	if m.locked(func() { p = m.parts[q.ID] }); p != nil {
+	if m.locked(func() { p = m.parts[q.ID] }); p != nil && p.coordinator == q.Coordinator {
 		m.apply(ctx, p, statusRollback)
 	}
 	return none{}, nil

@@ -143,7 +143,7 @@ func askCoordinator[A any](m *Manager, p *part, kind string, request any) (answe
 	}
 	r := ask[A](m.ctx, m, kind, request, at)[0]
 	if r.Outcome != grid.OK {
-		m.explain(p, fmt.Sprintf("cell %v decides it, and does not answer", at))
+		m.explain(p, fmt.Sprintf("cell %s decides it, and does not answer", m.node.Map().Name(at)))
 	}
 	return r.answer, r.Outcome == grid.OK
 }

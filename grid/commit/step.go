@@ -20,6 +20,8 @@ type Work struct {
 	// Reads makes it a query that sees the change's writes and leaves nothing. It is never started again,
 	// and a partial one goes ahead without any cell that fails.
 	Reads bool
+	// Eager is as for a [grid.Spec].
+	Eager bool
 	// Repair lets an admin reach a cell that is behind.
 	Repair bool
 	// Patience, if set, bounds the time that it waits for locks, however often it steps back.
@@ -43,6 +45,9 @@ func (c *Change) Step(ctx context.Context, work Work) ([]grid.Report, error) {
 	}
 	ctx, cancel := c.within(ctx)
 	defer cancel(nil)
+	if len(work.Cells) == 0 {
+		return nil, nil
+	}
 	s := &stepRun{Change: c, work: work, earlier: c.joined(), watch: c.newWatch(work.Patience)}
 	s.watch.mayStepBack = !work.Reads
 	c.m.locked(func() {
@@ -64,6 +69,10 @@ func (c *Change) Step(ctx context.Context, work Work) ([]grid.Report, error) {
 		if !again {
 			s.watch.nameBlockers(s.reports)
 			return s.reports, err
+		}
+		// Changes that meet on the same rows must agree on the cell at which they queue.
+		if s.first == nil && back.rest == 0 {
+			back.waitsAt = work.Cells[0]
 		}
 		if s.first = &back.waitsAt; work.Restart != nil {
 			work.Restart()
@@ -116,13 +125,11 @@ func (s *stepRun) stops(r grid.Report) bool {
 }
 
 func (s *stepRun) try(ctx context.Context) error {
-	s.reports, s.asked = make([]grid.Report, len(s.work.Cells)), nil
+	s.reports, s.asked = grid.Unasked(s.work.Cells, grid.Skipped), nil
 	var first, rest []grid.Coord
 	for i, at := range s.work.Cells {
-		switch s.reports[i] = (grid.Report{At: at, Outcome: grid.Skipped}); {
-		case i > 0 && s.work.Cells[i-1] == at:
-			s.reports[i].Outcome = grid.Unreachable
-			s.reports[i].Fault = grid.Faultf(grid.CodeUnreachable, "two cells claim that place").WithHint("remove_cell removes the one that is not in use.")
+		switch {
+		case s.reports[i].Outcome != grid.Skipped:
 		case s.leftOut[at] != nil:
 			s.reports[i] = *s.leftOut[at]
 		case s.first != nil && at == *s.first:
@@ -137,12 +144,16 @@ func (s *stepRun) try(ctx context.Context) error {
 	request := stepRequest{Header: s.header(), Kind: s.work.Kind, Body: s.work.Body, Keep: !s.work.Reads, Repair: s.work.Repair}
 	s.number = request.Header.Serial
 	body := encode(request)
-	for _, cells := range [][]grid.Coord{first, rest} {
-		if len(cells) > 0 {
-			if err := s.crawl(ctx, body, cells); err != nil {
-				return err
-			}
+	var took [2]time.Duration
+	for i, cells := range [][]grid.Coord{first, rest} {
+		began := time.Now()
+		if err := s.crawl(ctx, body, cells); err != nil {
+			return err
 		}
+		took[i] = time.Since(began)
+	}
+	if len(rest) > 0 && took[0] > 2*took[1] { // so there is still a queue
+		s.m.locked(func() { s.m.conflict = time.Now() })
 	}
 	if !s.work.Reads && !slices.ContainsFunc(s.reports, func(r grid.Report) bool { return r.Outcome == grid.OK }) {
 		return ErrStopped
@@ -151,13 +162,16 @@ func (s *stepRun) try(ctx context.Context) error {
 }
 
 func (s *stepRun) crawl(ctx context.Context, body []byte, cells []grid.Coord) error {
+	if len(cells) == 0 {
+		return nil
+	}
 	s.asked = append(s.asked, cells...)
 	for _, at := range cells {
 		s.touched[at] = true
 	}
 	ctx, stop := s.watch.start(ctx, cells, len(s.asked) > 1)
 	defer stop()
-	call := s.m.node.Start(grid.Spec{Kind: kindStep, Body: body, Cells: cells, AllOrNone: !s.work.Partial})
+	call := s.m.node.Start(grid.Spec{Kind: kindStep, Body: body, Cells: cells, Eager: s.work.Eager, AllOrNone: !s.work.Partial})
 	dooms := func(o grid.Outcome) bool { return !s.work.Partial || !s.work.Reads && !o.Absent() }
 	reports, err := call.Gather(ctx, dooms, func(e grid.Event) error {
 		e.Index, _ = slices.BinarySearchFunc(s.work.Cells, e.At, grid.Coord.Compare)

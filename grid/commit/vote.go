@@ -200,7 +200,7 @@ func (m *Manager) serveCommitAlone(ctx context.Context, q voteRequest) (none, er
 
 // serveSeal says for good whether a change on this cell alone has committed.
 func (m *Manager) serveSeal(ctx context.Context, info Info) (Ending, error) {
-	if _, err := m.serveRollback(ctx, name{ID: info.ID}); err != nil {
+	if _, err := m.serveRollback(ctx, name{ID: info.ID, Coordinator: info.Coordinator}); err != nil {
 		return NotEnded, err
 	}
 	return m.db.Seal(ctx, info, RolledBack)

@@ -91,6 +91,10 @@ func (m *Manager) serveWaits(ctx context.Context, _ none) (answer waitsAnswer, e
 				after = p.heard
 			}
 		}
+		for session, id := range m.lent {
+			own[session] = true
+			answer.Owners = append(answer.Owners, owner{nodeOf(session), id, true, true})
+		}
 		for id, c := range m.changes {
 			if c.caller != 0 && !c.reported {
 				own[c.caller] = true

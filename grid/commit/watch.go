@@ -1,11 +1,14 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/narugn/narugn/grid"
 )
@@ -99,7 +102,7 @@ func (w *watch) look(ctx context.Context, cells []grid.Coord, spread bool) error
 		return err
 	}
 	if i := slices.IndexFunc(waits, func(l link) bool { return l.Blocker == me && l.known }); i >= 0 {
-		return ownLock(waits[i])
+		return ownLock(waits[i], w.name(waits[i]))
 	}
 	if err := w.checkCycle(now, g, waits); err != nil || !w.mayStepBack {
 		return err
@@ -124,6 +127,8 @@ func (w *watch) look(ctx context.Context, cells []grid.Coord, spread bool) error
 
 func (n node) isChange() bool { return n != "" && !strings.Contains(string(n), "/") }
 
+func (w *watch) name(l link) string { return w.change.m.node.Map().Name(l.at) }
+
 // checkTime ends a wait that has lasted too long.
 func (w *watch) checkTime(now time.Time, waits []link) error {
 	lock := slices.IndexFunc(waits, func(l link) bool { return !l.Queued })
@@ -136,7 +141,7 @@ func (w *watch) checkTime(now time.Time, waits []link) error {
 			w.blockers[l.at] = l.Who
 		}
 		if w.patience > 0 && w.waited >= w.patience {
-			return blockedBy(grid.Faultf(grid.CodeLockTimeout, "cell %v: canceling statement due to lock timeout", waits[lock].at), waits[lock].Who)
+			return blockedBy(grid.Faultf(grid.CodeLockTimeout, "cell %s: canceling statement due to lock timeout", w.name(waits[lock])), waits[lock].Who)
 		}
 	}
 	queue := slices.IndexFunc(waits, func(l link) bool { return l.Queued })
@@ -146,7 +151,7 @@ func (w *watch) checkTime(now time.Time, waits []link) error {
 	case w.queued.IsZero():
 		w.queued = now
 	case now.Sub(w.queued) > queueLimit:
-		return grid.Faultf(CodeNoConnections, "cell %v: no connection to its database came free, and the transaction holds others", waits[queue].at).
+		return grid.Faultf(CodeNoConnections, "cell %s: no connection to its database came free, and the transaction holds others", w.name(waits[queue])).
 			WithHint("Run fewer transactions at once, keep them shorter, or raise --pool.")
 	}
 	return nil
@@ -169,27 +174,27 @@ func (w *watch) checkCycle(now time.Time, g graph, waits []link) error {
 		return nil
 	}
 	return grid.Faultf(CodeDeadlock, "deadlock detected across cells").
-		WithDetail("On cell %v this transaction waits for %s, which in turn waits for it.", waits[0].at, waits[0].Who).
+		WithDetail("On cell %s this transaction waits for %s, which in turn waits for it.", w.name(waits[0]), waits[0].Who).
 		WithHint("Run the transaction again. Transactions that take their locks in one order cannot deadlock.")
 }
 
 // ownLock is the error of a change that waits for itself.
-func ownLock(l link) error {
+func ownLock(l link, cell string) error {
 	switch {
 	case l.fromCaller:
-		return grid.Faultf(CodeDeadlock, "the change was rolled back, since this session's own SQL waited for a lock that the change held on cell %v", l.at).
+		return grid.Faultf(CodeDeadlock, "this session waited for a lock that its own transaction holds on cell %s, through an earlier exec", cell).
 			WithHint("A change runs in a separate session on each cell. Use exec or query for the rows that it has locked, or commit first.")
 	case l.toCaller:
-		return grid.Faultf(grid.CodeLockTimeout, "cell %v: the statement waits for a lock that the caller's own transaction holds", l.at).
+		return grid.Faultf(grid.CodeLockTimeout, "cell %s: the statement waits for a lock that the caller's own transaction holds", cell).
 			WithHint("A change runs in a separate session on each cell. Use exec for both statements, or commit first.")
 	}
-	return grid.Faultf(grid.CodeLockTimeout, "cell %v: the statement waits for a lock that it holds on another cell of the same server", l.at).
+	return grid.Faultf(grid.CodeLockTimeout, "cell %s: the statement waits for a lock that it holds on another cell of the same server", cell).
 		WithHint("Roles and databases belong to the server, so its cells wait for each other. Target one cell of each server.")
 }
 
 func blockedBy(fault *grid.Fault, who string) *grid.Fault {
 	fault.Detail = strings.TrimSpace(fmt.Sprintf("%s\nIt waited for %s.", fault.GetDetail(), who))
-	return fault.WithHint("End the transaction that holds the lock, or raise lock_timeout.")
+	return fault.WithHint("%s", cmp.Or(fault.GetHint(), "End the transaction that holds the lock, or raise lock_timeout."))
 }
 
 // nameBlockers adds what the watch saw to the lock timeouts that the cells themselves have raised.
@@ -198,23 +203,26 @@ func (w *watch) nameBlockers(reports []grid.Report) {
 	defer w.turn.leave()
 	for i, r := range reports {
 		if who := w.blockers[r.At]; who != "" && r.Fault.GetCode() == grid.CodeLockTimeout {
-			reports[i].Fault = blockedBy(grid.Faultf(r.Fault.GetCode(), "%s", r.Fault.GetMessage()), who)
+			reports[i].Fault = blockedBy(proto.CloneOf(r.Fault), who)
 		}
 	}
 }
 
-// WatchCaller rolls the change back if its caller's own session is in a deadlock with it.
-// Call it while that session waits for a lock, and end ctx when it no longer does.
-func (c *Change) WatchCaller(ctx context.Context) {
-	self := c.m.node.Map().Self
-	if self == nil {
-		return
-	}
+// WatchCaller returns an error if the change's caller is in a deadlock with it on some cells.
+// Call it while the caller may be waiting for a lock outside the change, and end ctx when it no longer does.
+func (c *Change) WatchCaller(ctx context.Context, cells []grid.Coord) error {
 	ctx, cancel := c.within(ctx)
 	defer cancel(nil)
-	for w := c.newWatch(0); ctx.Err() == nil; pause(ctx, lookEvery, nil) {
-		if err := w.look(ctx, []grid.Coord{self.At}, false); err != nil {
-			c.Abort(err)
+	for w := c.newWatch(0); pause(ctx, lookEvery, nil); {
+		if err := w.look(ctx, cells, false); err != nil {
+			return err
 		}
 	}
+	return nil
+}
+
+// Lend says that a session of this cell's database works for the caller of a change, until done is called.
+func (m *Manager) Lend(id ID, session Session) (done func()) {
+	m.locked(func() { m.lent[session] = id })
+	return func() { m.locked(func() { delete(m.lent, session) }) }
 }

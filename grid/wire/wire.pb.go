@@ -734,7 +734,6 @@ type Request struct {
 	First         uint32                 `protobuf:"varint,4,opt,name=first,proto3" json:"first,omitempty"` // the number of stops[0] within the wave
 	Walked        []*Step                `protobuf:"bytes,5,rep,name=walked,proto3" json:"walked,omitempty"`
 	Eager         bool                   `protobuf:"varint,6,opt,name=eager,proto3" json:"eager,omitempty"`
-	Txn           uint64                 `protobuf:"fixed64,7,opt,name=txn,proto3" json:"txn,omitempty"` // the two-step transaction that the work belongs to
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -809,13 +808,6 @@ func (x *Request) GetEager() bool {
 		return x.Eager
 	}
 	return false
-}
-
-func (x *Request) GetTxn() uint64 {
-	if x != nil {
-		return x.Txn
-	}
-	return 0
 }
 
 type Stop struct {
@@ -1156,15 +1148,14 @@ const file_wire_proto_rawDesc = "" +
 	"\x05parts\x18\x05 \x03(\v2\x11.narugn.grid.PartR\x05parts\x12\x16\n" +
 	"\x06credit\x18\x06 \x01(\x04R\x06credit\x12\x16\n" +
 	"\x06cancel\x18\a \x01(\bR\x06cancel\x12\x16\n" +
-	"\x06detach\x18\b \x01(\bR\x06detach\"\xc3\x01\n" +
+	"\x06detach\x18\b \x01(\bR\x06detach\"\xb1\x01\n" +
 	"\aRequest\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12'\n" +
 	"\x05stops\x18\x03 \x03(\v2\x11.narugn.grid.StopR\x05stops\x12\x14\n" +
 	"\x05first\x18\x04 \x01(\rR\x05first\x12)\n" +
 	"\x06walked\x18\x05 \x03(\v2\x11.narugn.grid.StepR\x06walked\x12\x14\n" +
-	"\x05eager\x18\x06 \x01(\bR\x05eager\x12\x10\n" +
-	"\x03txn\x18\a \x01(\x06R\x03txn\"^\n" +
+	"\x05eager\x18\x06 \x01(\bR\x05eager\"^\n" +
 	"\x04Stop\x12\f\n" +
 	"\x01x\x18\x01 \x01(\x11R\x01x\x12\f\n" +
 	"\x01y\x18\x02 \x01(\x11R\x01y\x12\x14\n" +

@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 )
 
 // Narugn's own settings.
@@ -51,8 +52,12 @@ type Caller struct {
 	Began time.Time
 	// PID is the backend that waits for the call in the calling cell's database, if one does.
 	PID uint32
-	// Confirm asks whether the caller still wants a change. It is the last thing before the commit.
+	// Confirm asks whether the caller still wants a change that commits by itself. It is the last thing before the commit.
 	Confirm func() error
+	// Role is the caller's name, for the record of a change.
+	Role string
+	// Change is the caller's transaction on the grid, if it has one. Its calls run inside that.
+	Change *commit.Change
 }
 
 // Value is one setting of a caller's session.

@@ -94,7 +94,7 @@ func FuzzNeighbour(f *testing.F) {
 		return sent.Bytes()
 	}
 	hello := &wire.Hello{Protocol: grid.Protocol, From: peer, ToX: 1, ToY: 1}
-	request := &wire.Request{Kind: "step.try", Txn: 1, Walked: []*wire.Step{{X: 2, Y: 1}}, Stops: []*wire.Stop{
+	request := &wire.Request{Kind: "work", Walked: []*wire.Step{{X: 2, Y: 1}}, Stops: []*wire.Stop{
 		{X: 1, Y: 1, Below: 2, Run: true}, {X: 1, Y: 2, Run: true}, {X: 2, Y: 1, Run: true},
 	}}
 	f.Add(messages(hello, &wire.Hello{}, &wire.Batch{

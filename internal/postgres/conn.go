@@ -69,7 +69,8 @@ type Conn struct {
 	retired    bool              // it is not to be used again
 	dirty      bool              // the session is yet to be reset
 	inTx       bool              // after a pipeline, which the driver does not see
-	xid        *string           // of a transaction that is ready to be held; empty if it wrote nothing
+	steps      int               // that stand in the open transaction
+	idleLimit  *command
 	kept       map[string]*prepared
 	pipeline   pipeline
 }
@@ -124,6 +125,9 @@ func (c *Conn) Driver() *pgx.Conn { return c.pgx }
 // Reset rolls back what is open and undoes whatever work has left in the session.
 // It reports whether the connection can be used again.
 func (c *Conn) Reset() bool {
+	if c.steps > 0 {
+		return c.Alive() // whoever ran them ends their transaction
+	}
 	if c.broken.Load() || c.pgx.IsClosed() || c.pgx.PgConn().IsBusy() || c.pgx.PgConn().TxStatus() != 'I' {
 		return false
 	}
@@ -144,7 +148,10 @@ func (c *Conn) Reset() bool {
 func (c *Conn) Retire() { c.retired = true }
 
 // Recycle is [Conn.Reset] for other work.
-func (c *Conn) Recycle() bool { return c.Reset() && !c.retired && !c.gainedCustom() }
+func (c *Conn) Recycle() bool {
+	c.steps = 0
+	return c.Reset() && !c.retired && !c.gainedCustom()
+}
 
 // HungUp reports whether the server has closed an idle connection, which has nothing else to say.
 func (c *Conn) HungUp() bool { return rawnet.HasInput(c.socket) }

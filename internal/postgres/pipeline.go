@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -20,9 +21,9 @@ type pipeline struct {
 	conn  *Conn
 	out   []byte
 	steps []step
-	// holdStep is the step that returns the transaction's id, or -1.
-	holdStep int
-	err      error // from encoding
+	// outlastsCancel waits for a cancel to be delivered, so that the connection can go on.
+	outlastsCancel bool
+	err            error // from encoding
 }
 
 // progress is how far a pipeline got.
@@ -30,6 +31,9 @@ type progress struct {
 	done      int  // steps that completed
 	bound     bool // the next step had begun to run
 	rows      uint64
+	written   uint64
+	tags      []string
+	value     string // the last that one of Narugn's own statements returned
 	err       error
 	refused   bool // the error is the sink's
 	ended     bool // the server reported the error itself, so what had not committed never will
@@ -41,7 +45,7 @@ func (c *Conn) newPipeline() *pipeline {
 	if cap(p.out) > 64<<10 {
 		p.out = nil
 	}
-	*p = pipeline{conn: c, out: p.out[:0], steps: p.steps[:0], holdStep: -1}
+	*p = pipeline{conn: c, out: p.out[:0], steps: p.steps[:0]}
 	return p
 }
 
@@ -75,12 +79,11 @@ func (p *pipeline) run(ctx context.Context, sink Sink) (at progress) {
 		return progress{err: NotRun(err.Error()), ended: true}
 	}
 
-	finished := make(chan struct{})
-	defer close(finished)
-	interrupt := func() { c.interrupt(finished) }
+	finished, delivered := make(chan struct{}), make(chan bool, 1)
+	interrupt := func() { delivered <- c.interrupt(finished) }
 	stop := context.AfterFunc(ctx, interrupt)
 	defer func() {
-		if !stop() {
+		if close(finished); !stop() && !(p.outlastsCancel && <-delivered) {
 			c.broken.Store(true) // the cancel could still land on the next call
 		}
 	}()
@@ -103,9 +106,7 @@ func (p *pipeline) run(ctx context.Context, sink Sink) (at progress) {
 			return at
 		}
 		if ready, ok := message.(*pgproto3.ReadyForQuery); ok {
-			if c.inTx = ready.TxStatus != 'I'; !c.inTx {
-				c.xid = nil
-			}
+			c.inTx = ready.TxStatus != 'I'
 			return at
 		}
 		if err := p.take(message, &at, sink); err != nil {
@@ -138,8 +139,8 @@ func (p *pipeline) take(message pgproto3.BackendMessage, at *progress, sink Sink
 		if work {
 			return sink.Row(m.Values)
 		}
-		if at.done == p.holdStep {
-			p.conn.xid = new(string(m.Values[0]))
+		if current.keepsValue {
+			at.value = string(m.Values[0])
 		}
 	case *pgproto3.ParameterDescription:
 		current.prepared.shape.Params = slices.Clone(m.ParameterOIDs)
@@ -161,7 +162,11 @@ func (p *pipeline) take(message pgproto3.BackendMessage, at *progress, sink Sink
 	case *pgproto3.CommandComplete:
 		switch {
 		case current.users:
-			at.rows += uint64(pgconn.NewCommandTag(string(m.CommandTag)).RowsAffected())
+			tag := pgconn.NewCommandTag(string(m.CommandTag))
+			rows := uint64(tag.RowsAffected())
+			if at.rows, at.tags = at.rows+rows, append(at.tags, tag.String()); writes(tag, current.prepared.shape) {
+				at.written += rows
+			}
 		case current.command == commit:
 			at.committed = string(m.CommandTag) == "COMMIT"
 		case current.command == discardAll:
@@ -193,19 +198,25 @@ func (p *pipeline) take(message pgproto3.BackendMessage, at *progress, sink Sink
 	return nil
 }
 
+// writes reports whether a tag counts rows that were written. CREATE TABLE AS has the tag of a SELECT, and returns nothing.
+func writes(tag pgconn.CommandTag, shape Shape) bool {
+	verb, _, _ := strings.Cut(tag.String(), " ")
+	return slices.Contains([]string{"INSERT", "UPDATE", "DELETE", "MERGE", "COPY"}, verb) || verb == "SELECT" && shape.Fields == nil
+}
+
 // interrupt cancels what runs, again and again since a cancel that comes early is ignored.
-// If that does not end it, hanging up does.
-func (c *Conn) interrupt(finished <-chan struct{}) {
+// If that does not end it, hanging up does. It reports whether the server has acted on every cancel that it sent.
+func (c *Conn) interrupt(finished <-chan struct{}) (delivered bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	for {
-		_ = c.pgx.PgConn().CancelRequest(ctx) // hanging up is the remedy if it fails
+	for delivered = true; ; {
+		delivered = c.pgx.PgConn().CancelRequest(ctx) == nil && ctx.Err() == nil && delivered
 		select {
 		case <-finished:
-			return
+			return delivered
 		case <-ctx.Done():
 			c.Abort()
-			return
+			return false
 		case <-time.After(50 * time.Millisecond):
 		}
 	}

@@ -26,8 +26,9 @@ const (
 	Commit
 	// Alone runs one statement outside any transaction block, as VACUUM needs.
 	Alone
-	// Hold runs the statements and checks deferred constraints; [Conn.Hold] takes it from there.
-	Hold
+	// Step leaves the statements' transaction open, and further work runs inside it, each under a savepoint.
+	// See [Conn.Vote] and [Conn.Finish].
+	Step
 	// Repeat commits one statement that its caller runs again and again, such as a job's segment, at far less cost.
 	// No run sees the settings, role, temporary tables or advisory locks of an earlier one.
 	// Plans, prepared statements, held cursors, LISTEN and currval last until other work comes.
@@ -114,6 +115,9 @@ func (*Last) Notice(*grid.Fault) error { return nil }
 // Result is what became of work.
 type Result struct {
 	Rows uint64 // returned or changed
+	// Written counts only the rows that the statements themselves say that they have written.
+	Written uint64
+	Tags    []string // each statement's command tag
 	// Failed is the position of the statement that raised the error, or -1.
 	Failed int
 	// Began is false if that statement was refused before it ran.
@@ -129,31 +133,41 @@ func (c *Conn) Run(ctx context.Context, work Work, sink Sink) (Result, error) {
 		return Result{Failed: -1}, err
 	}
 	applied := len(p.steps)
-	switch work.Mode {
-	case ReadOnly:
+	nested := c.steps > 0
+	switch {
+	case nested && work.Mode == ReadOnly:
+		p.own(setReadOnly)
+	case nested:
+	case work.Mode == ReadOnly:
 		p.own(beginReadOnly)
-	case Commit, Hold:
+	case work.Mode == Commit || work.Mode == Step:
 		p.own(begin)
-	case Describe, Alone, Repeat:
 	}
 	first := len(p.steps)
 	for _, s := range work.Statements {
 		p.statement(s, work.Mode, true)
 	}
 	decisive := len(p.steps) + 1
-	switch work.Mode {
-	case ReadOnly:
-		p.own(rollback, discardAll)
-	case Commit:
-		p.own(commit, discardAll)
-	case Hold:
-		p.own(checkConstraints)
-		p.hold()
+	switch {
+	case work.Mode == Step:
+		p.limitIdling()
 		decisive = len(p.steps) + 1
-	case Describe, Alone, Repeat: // these end with the round trip
+	case nested:
+		p.undoTo(c.steps)
+		decisive = len(p.steps) + 1
+	case work.Mode == ReadOnly:
+		p.own(rollback, discardAll)
+	case work.Mode == Commit:
+		p.own(commit, discardAll)
 	}
+	p.outlastsCancel = nested || work.Mode == Step
 	at := p.run(ctx, sink)
-	result := Result{Rows: at.rows, Failed: -1, Began: at.bound}
+	result := Result{Rows: at.rows, Written: at.written, Tags: at.tags, Failed: -1, Began: at.bound}
+	if at.err == nil && work.Mode == Step {
+		c.steps++
+	} else if at.err != nil && nested && (at.done < decisive-1 || work.Mode == Step) {
+		_ = c.Undo(c.steps) // a failure breaks the connection, which [Conn.Alive] tells
+	}
 	if at.err == nil || at.done >= decisive && !at.refused { // only the reset failed, and will be tried again
 		return result, nil
 	}
@@ -163,13 +177,13 @@ func (c *Conn) Run(ctx context.Context, work Work, sink Sink) (Result, error) {
 	}
 	code, undone := grid.AsFault(at.err).GetCode(), at.ended && at.done < decisive
 	switch {
-	case !undone || ctx.Err() != nil:
+	case !undone || ctx.Err() != nil || nested:
 	case at.done < applied && !repeated && c.learnLacks(ctx, work.Settings):
 		return c.Run(ctx, work, sink)
 	case repeated && (!at.bound || code == pgerrcode.DuplicatePreparedStatement || code == pgerrcode.DuplicateCursor):
 		return result, NotRun(at.err.Error()) // an earlier run may be to blame
 	}
-	return result, failure(ctx, at.err, undone || work.Mode == ReadOnly || work.Mode == Describe || work.Mode == Hold)
+	return result, failure(ctx, at.err, undone || work.Mode == ReadOnly || work.Mode == Describe || work.Mode == Step)
 }
 
 // failure gives an error the outcome that is known to be true.

@@ -97,11 +97,12 @@ func TestWhatEachModeLeaves(t *testing.T) {
 		{work(postgres.Alone, `VACUUM item`), "", "0", postgres.Result{Failed: -1}},
 		{work(postgres.Alone, insert), "", "1", postgres.Result{Rows: 1, Failed: -1}},
 		{work(postgres.Alone, insert+`, (1)`), "23505", "0", postgres.Result{Rows: 2, Failed: -1}},
-		{work(postgres.Hold, insert, insert), "23505", "0", postgres.Result{Rows: 2, Failed: -1, Began: true}},
+		{work(postgres.Step, insert, insert), "", "0", postgres.Result{Rows: 2, Failed: -1}},
 		{work(postgres.Repeat, insert), "", "1", postgres.Result{Rows: 1, Failed: -1}},
 	} {
 		name := fmt.Sprint(c.work.Mode, c.work.Statements)
 		result, err := b.Run(t.Context(), c.work, &recorder{})
+		result.Written, result.Tags = 0, nil
 		assert.Equal(t, c.result, result, name)
 		if c.code == "" {
 			require.NoError(t, err, name)
@@ -115,29 +116,38 @@ func TestWhatEachModeLeaves(t *testing.T) {
 	}
 }
 
-func TestHeldWorkWaitsForTheDecision(t *testing.T) {
-	b, released := newBench(t), 0
-	hold := func(status string) *postgres.Held {
-		b.rows(work(postgres.Hold, insert))
-		held, err := b.Hold(t.Context(), func() { released++ }, func(context.Context, string) string { return status })
-		require.NoError(t, err)
-		assert.True(t, held.Alive())
-		assert.Equal(t, "0", b.stored())
-		return held
+func TestStepsStandOrFallAlone(t *testing.T) {
+	b, last := newBench(t), postgres.Text(`SELECT count(*) FROM item`)
+	result, err := b.Run(t.Context(), work(postgres.Step, insert, `SELECT generate_series(1, 5)`), nil)
+	require.NoError(t, err)
+	assert.Equal(t, postgres.Result{Rows: 6, Written: 1, Tags: []string{"INSERT 0 1", "SELECT 5"}, Failed: -1}, result)
+	b.rows(work(postgres.Step, `INSERT INTO item VALUES (2)`))
+	assert.Equal(t, []string{"2"}, b.rows(work(postgres.ReadOnly, last.SQL)))
+	for _, failing := range []postgres.Work{work(postgres.Step, insert, `TABLE missing`), work(postgres.ReadOnly, insert)} {
+		_, err = b.Run(t.Context(), failing, nil)
+		assert.Equal(t, grid.Failed, grid.OutcomeOf(err))
 	}
-	hold("").Rollback()
-	require.NoError(t, hold("").Commit(t.Context()))
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		defer cancel()
+		b.waitAsleep()
+	}()
+	_, err = b.Run(ctx, work(postgres.Step, insert, `SELECT pg_sleep(600)`), nil)
+	assert.Equal(t, grid.RolledBack, grid.OutcomeOf(err))
+	require.NoError(t, b.Undo(1))
+	count, err := b.Vote(t.Context(), last, "")
+	require.NoError(t, err)
+	assert.Equal(t, "1 0", count+" "+b.stored())
+	require.NoError(t, b.Finish(t.Context(), true, ""))
 	assert.Equal(t, "1", b.stored())
-	b.db.Exec(t, `TRUNCATE item`)
 
-	for status, want := range map[string]grid.Outcome{"committed": grid.OK, "aborted": grid.RolledBack, "": grid.Unknown} {
-		b = connect(t, b.db)
-		held := hold(status)
-		b.db.Exec(t, `SELECT pg_terminate_backend($1, 60000)`, b.Driver().PgConn().PID())
-		assert.False(t, held.Alive())
-		assert.Equal(t, want, grid.OutcomeOf(held.Commit(t.Context())), "after a lost reply, the database says %q", status)
-	}
-	assert.Equal(t, 5, released)
+	b.rows(work(postgres.Step, insert))
+	assert.Equal(t, "23505", grid.AsFault(b.CommitWith(t.Context(), last)).GetCode())
+	require.True(t, b.Recycle())
+	b.rows(work(postgres.Step, `DELETE FROM item`))
+	b.db.Exec(t, `SELECT pg_terminate_backend($1, 60000)`, b.PID())
+	assert.False(t, b.Alive())
+	assert.Equal(t, grid.Unreachable, grid.OutcomeOf(b.CommitWith(t.Context(), last)))
 }
 
 func TestTheOutcomeOfWorkThatIsCutOff(t *testing.T) {

@@ -69,6 +69,11 @@ func (c *Conn) begin(ctx context.Context, work Work, repeated bool) (*pipeline, 
 	c.note(settings)
 	c.dirty = true
 	switch p := c.newPipeline(); {
+	case c.steps > 0:
+		if p.own(newCommand("SAVEPOINT "+savepoint(c.steps)), resetRole, resetSettings); len(calls) > 0 {
+			p.statement(Text("SELECT "+strings.Join(calls, ", "), params...), Commit, false)
+		}
+		return p, nil
 	case repeated:
 		p.own(discardTemp, resetSettings)
 		p.statement(Text("SELECT "+strings.Join(calls, ", "), params...), Repeat, false)

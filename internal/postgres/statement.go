@@ -30,6 +30,9 @@ var (
 	commit           = newCommand("COMMIT")
 	rollback         = newCommand("ROLLBACK")
 	checkConstraints = newCommand("SET CONSTRAINTS ALL IMMEDIATE")
+	setReadOnly      = newCommand("SET TRANSACTION READ ONLY")
+	resetRole        = newCommand("SET SESSION AUTHORIZATION DEFAULT")
+	closeCursors     = newCommand("CLOSE ALL")
 	resetSettings    = newCommand("RESET ALL")
 	discardTemp      = newCommand("DISCARD TEMP")
 	// It also drops the plans inside functions, which have the same fixed values as a prepared statement.
@@ -44,11 +47,12 @@ type prepared struct {
 
 // step is one statement of a pipeline.
 type step struct {
-	command  *command
-	prepared *prepared
-	users    bool // its results go to the sink
-	describe bool // it is not run
-	given    int  // parameters
+	command    *command
+	prepared   *prepared
+	users      bool // its results go to the sink
+	describe   bool // it is not run
+	keepsValue bool
+	given      int // parameters
 }
 
 func (p *pipeline) own(commands ...*command) {

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 )
 
 // atFault reports whether a cell is a cause of its call's failure, and not just stopped by it.
@@ -35,25 +36,25 @@ func Conclude(m *grid.Map, reports []grid.Report, partial bool, sink NoticeSink)
 	return sink.Notice(warning)
 }
 
-// ConcludeAtomic is [Conclude] for what [grid.Node.Atomic] returned.
-func ConcludeAtomic(m *grid.Map, reports []grid.Report, err error, sink NoticeSink) error {
-	switch {
-	case errors.Is(err, grid.ErrPartlyCommitted):
-		with := func(o grid.Outcome) []grid.Coord {
-			return cellsWhere(reports, func(r grid.Report) bool { return r.Outcome == o })
-		}
-		fault := grid.Faultf(grid.CodePartlyCommitted, "a fault while committing left the change on only some cells: committed on %s", cellsPhrase(m, with(grid.OK)))
-		if unknown := with(grid.Unknown); len(unknown) > 0 {
-			fault.Message += ", and perhaps on " + cellsPhrase(m, unknown)
-		}
-		return fault.WithDetail("%s", outcomes(m, reports, true)).
-			WithHint("Check the cells that are not ok, then run the change on those that lack it, with a target.")
-	case errors.Is(err, grid.ErrStopped):
+// Stopped returns the error of a step or a commit, which is a cell's own if a cell has stopped it.
+func Stopped(m *grid.Map, reports []grid.Report, err error) error {
+	if errors.Is(err, commit.ErrStopped) {
 		return Failure(m, reports)
-	case err != nil:
-		return err
 	}
-	return Conclude(m, reports, true, sink)
+	return err
+}
+
+// ConcludeCommit ends a change with what [commit.Change.Commit] returned: quietly, or with a warning that names the cells that are behind.
+func ConcludeCommit(m *grid.Map, id commit.ID, reports []grid.Report, err error, sink NoticeSink) error {
+	late := slices.DeleteFunc(slices.Clone(reports), func(r grid.Report) bool { return !commit.Finishing(r) })
+	if err != nil || len(late) == 0 {
+		return Stopped(m, reports, err)
+	}
+	warning := grid.Faultf(commit.CodeFinishing, "change %s is committed, and %s will finish it later", id, cellsPhrase(m, cellsWhere(late, notOK)))
+	warning.Severity = "WARNING"
+	warning.Detail = outcomes(m, late, true) + "\nUntil then, no call reads a cell that lacks it. \"narugn change list\" shows how far it is."
+	_ = sink.Notice(warning) // the change has committed, so a warning that cannot be sent must not turn into a failure
+	return nil
 }
 
 // Failure is the error of a call that some cell did not complete. It is that cell's own error if there

@@ -49,11 +49,17 @@ type Rows struct {
 	WithCell bool
 	// WithShape tells the caller the columns.
 	WithShape bool
+	// Uncounted leaves the rows out of the count in the cell's report.
+	Uncounted bool
 
 	ctx    context.Context
 	cell   []byte
 	chunk  grid.Chunk
 	sentAt time.Time
+}
+
+func newRows(ctx context.Context, task *grid.Task) *Rows {
+	return &Rows{Task: task, ctx: ctx, cell: []byte(task.Here().String())}
 }
 
 // Shape sends a statement's columns, if the caller wants them.
@@ -95,6 +101,9 @@ func (e *Rows) Flush() error {
 	chunk := e.chunk
 	if e.chunk = (grid.Chunk{}); chunk.Head == nil && chunk.Rows == 0 && chunk.Notice == nil {
 		return nil
+	}
+	if e.Uncounted {
+		chunk.Rows = 0
 	}
 	return e.Task.Emit(e.ctx, chunk)
 }

@@ -84,19 +84,6 @@ func (m Method[Request, Value]) run(ctx context.Context, node *grid.Node, spec g
 	return reports
 }
 
-// Step runs the method as one step of a two-step transaction, and returns the values of the cells that sent one.
-func (m Method[Request, Value]) Step(ctx context.Context, txn *grid.Txn, request Request) (map[grid.Coord]Value, error) {
-	body, err := encode(request)
-	if err != nil {
-		return nil, err
-	}
-	answers := map[grid.Coord]Value{}
-	return answers, txn.Step(ctx, string(m), body, values(func(e grid.Event, value Value) error {
-		answers[e.At] = value
-		return nil
-	}))
-}
-
 func never(grid.Outcome) bool { return false }
 
 func values[Value any](take func(grid.Event, Value) error) func(grid.Event) error {

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
+
+	"github.com/narugn/narugn/grid"
 )
 
 // spoolMemory is how much of a partial call's unfinished answers waits in memory. The rest waits on disk.
@@ -34,7 +37,7 @@ func (s *spool) add(cell int, data []byte) error {
 		return nil
 	}
 	if err := s.write(data); err != nil {
-		return fmt.Errorf("a partial call cannot keep its rows in the process's temporary folder (TMPDIR): %w", err)
+		return fmt.Errorf("the call cannot keep its rows in the process's temporary folder (TMPDIR): %w", err)
 	}
 	s.parts[cell] = append(s.parts[cell], part{offset: s.size, length: len(data)})
 	s.size += int64(len(data))
@@ -67,7 +70,7 @@ func (s *spool) release(cell int, take func([]byte) error) error {
 		if p.data == nil {
 			buffer = slices.Grow(buffer[:0], p.length)[:p.length]
 			if _, err := s.file.ReadAt(buffer, p.offset); err != nil {
-				return fmt.Errorf("read a partial call's rows back: %w", err)
+				return fmt.Errorf("read the call's rows back: %w", err)
 			}
 			p.data = buffer
 		}
@@ -83,3 +86,36 @@ func (s *spool) close() {
 		s.file.Close()
 	}
 }
+
+// WholeRows gives a sink each cell's rows once that cell has succeeded, from calls that run side by side. End with Close.
+type WholeRows struct {
+	sink Sink
+
+	mu    sync.Mutex
+	spool spool
+	cells map[grid.Coord]int
+}
+
+// NewWholeRows is for a sink that takes no shape.
+func NewWholeRows(sink Sink) *WholeRows { return &WholeRows{sink: sink, cells: map[grid.Coord]int{}} }
+
+// Take takes an event of any of the calls.
+func (w *WholeRows) Take(e grid.Event) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	cell, known := w.cells[e.At]
+	switch {
+	case len(e.Data) > 0 && !known:
+		cell = len(w.cells)
+		w.cells[e.At] = cell
+		fallthrough
+	case len(e.Data) > 0:
+		return w.spool.add(cell, e.Data)
+	case known && e.Outcome == grid.OK:
+		return w.spool.release(cell, w.sink.Rows)
+	}
+	return nil
+}
+
+// Close drops the rows of the cells that have failed.
+func (w *WholeRows) Close() { w.spool.close() }

@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/internal/caller"
 )
 
@@ -34,6 +36,12 @@ type Call struct {
 	Partial, Streams bool
 	// Commits says that the work may commit, so a call that is stopped still learns how it ended on each cell.
 	Commits bool
+	// Change, if set, makes the call one of its steps. If that only Reads, it sees the change's writes and leaves nothing.
+	Change *commit.Change
+	Reads  bool
+	// Repair and Patience are as for a [commit.Work].
+	Repair   bool
+	Patience time.Duration
 }
 
 // CallOf returns a caller's call to some cells.
@@ -44,7 +52,7 @@ func CallOf(c caller.Caller, cells []grid.Coord) Call {
 // Serve sets what a cell does for the operation. The error is the cell's outcome: see [grid.Handler].
 func (s Stream[Request]) Serve(node *grid.Node, serve func(context.Context, *Rows, Request) error) {
 	handle(node, string(s), func(ctx context.Context, task *grid.Task, request Request) error {
-		return serve(ctx, &Rows{Task: task, ctx: ctx, cell: []byte(task.Here().String())}, request)
+		return serve(ctx, newRows(ctx, task), request)
 	})
 }
 
@@ -56,8 +64,11 @@ func (s Stream[Request]) Run(ctx context.Context, node *grid.Node, call Call, re
 	}
 	m := node.Map()
 	c := &collector{Call: call, m: m, sink: sink, notices: Notices{m: m, cells: len(call.Cells), sink: sink, untimed: call.Streams}}
-	c.crawl = node.Start(grid.Spec{Kind: string(s), Body: body, Cells: call.Cells, Eager: call.Streams, AllOrNone: !call.Partial, Commits: call.Commits})
 	defer c.spool.close()
+	if call.Change != nil {
+		return c.runStep(ctx, commit.Step{Kind: string(s), Body: body})
+	}
+	c.crawl = node.Start(grid.Spec{Kind: string(s), Body: body, Cells: call.Cells, Eager: call.Streams, AllOrNone: !call.Partial, Commits: call.Commits})
 	reports, err := c.crawl.Gather(ctx, func(grid.Outcome) bool { return !call.Partial }, c.take)
 	for i := 0; i < len(reports) && !call.Commits; i++ {
 		reports[i].Undone()
@@ -66,15 +77,6 @@ func (s Stream[Request]) Run(ctx context.Context, node *grid.Node, call Call, re
 		return reports, err
 	}
 	return reports, Conclude(m, reports, call.Partial, sink)
-}
-
-// Step runs the operation as one step of a two-step transaction, and hands each event to take.
-func (s Stream[Request]) Step(ctx context.Context, txn *grid.Txn, request Request, take func(grid.Event) error) error {
-	body, err := encode(request)
-	if err != nil {
-		return err
-	}
-	return txn.Step(ctx, string(s), body, take)
 }
 
 // OneByOne returns a function that runs the operation on one cell, hands each event to take, and learns how it ended there.
@@ -108,7 +110,7 @@ func (c *collector) take(e grid.Event) error {
 	if err := c.takeRows(e); err != nil {
 		return err
 	}
-	if err := c.notices.Take(e); err != nil || !c.Streams || c.crawl.Buffered() {
+	if err := c.notices.Take(e); err != nil || !c.Streams || c.crawl != nil && c.crawl.Buffered() {
 		return err
 	}
 	return c.sink.Idle()

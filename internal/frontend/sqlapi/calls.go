@@ -8,8 +8,10 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/internal/service/calls"
+	"github.com/narugn/narugn/internal/service/transactions"
 )
 
 // statementArgs are the arguments of query, exec and their kin.
@@ -19,6 +21,8 @@ type statementArgs struct {
 	Params   []*string `json:"params"`
 	Atomic   *bool     `json:"atomic"`
 	Parallel *int      `json:"parallel"`
+	JSON     bool      `json:"json"`
+	DryRun   bool      `json:"dry_run"`
 }
 
 func (a statementArgs) params() [][]byte {
@@ -51,7 +55,9 @@ func (e *Endpoint) bindCalls() {
 			}
 			query := query
 			query.SQL, query.Params = a.SQL, a.params()
-			return e.Calls.Query(ctx, c, target, query, sink(r))
+			return e.inTransaction(ctx, r, c, target, func(c caller.Caller) ([]grid.Report, error) {
+				return e.Calls.Query(ctx, c, target, query, sink(r))
+			})
 		})
 	}
 	rows := func(r *request) rpc.Sink { return r }
@@ -60,14 +66,17 @@ func (e *Endpoint) bindCalls() {
 	bindQuery("query_columns", 3, calls.Query{Describe: true}, func(r *request) rpc.Sink { return columnLister{r.response} })
 	bind(e, "exec", operation{columns: 2, isCall: true, writes: true}, e.exec)
 	bind(e, "execute", operation{columns: 4, isCall: true}, e.execute)
-	bind(e, "last_call", operation{columns: 6}, serveLastCall)
+	bind(e, "last_call", operation{columns: 6}, e.serveLastCall)
 	bind(e, "too_large", operation{isCall: true, inside: true}, func(context.Context, *request, rpc.None) ([]grid.Report, error) {
 		return nil, rpc.ErrTooLarge()
 	})
 }
 
 func (e *Endpoint) exec(ctx context.Context, r *request, a statementArgs) ([]grid.Report, error) {
-	exec := calls.Exec{SQL: a.SQL, Params: a.params(), Atomic: a.Atomic == nil || *a.Atomic}
+	exec := calls.Exec{Atomic: a.Atomic == nil || *a.Atomic, DryRun: a.DryRun, Kind: transactions.KindExec}
+	if exec.SQL, exec.Params = a.SQL, a.params(); a.JSON {
+		exec.Returns = calls.JSON
+	}
 	switch {
 	case a.Parallel == nil:
 	case exec.Atomic:
@@ -86,7 +95,7 @@ func (e *Endpoint) exec(ctx context.Context, r *request, a statementArgs) ([]gri
 	if err != nil {
 		return nil, err
 	}
-	return e.Calls.Exec(ctx, c, target, exec, r)
+	return e.inTransaction(ctx, r, c, target, func(c caller.Caller) ([]grid.Report, error) { return e.Calls.Exec(ctx, c, target, exec, r) })
 }
 
 // functionArgs are the arguments of execute_sync and its kin.
@@ -116,19 +125,19 @@ func (e *Endpoint) execute(ctx context.Context, r *request, a functionArgs) ([]g
 	if err != nil {
 		return nil, err
 	}
-	c := r.caller
+	c, f := r.caller, calls.Function{Name: a.Function, Payload: bytesOf(a.Payload), Absolute: a.Absolute}
 	switch a.Function {
 	case "logic":
 		return e.executeLogic(ctx, r, a)
 	case "rescan", "new_server":
 		return e.executeRescan(ctx, r, target, a)
 	case "ping", "version":
-	default:
-		if c, err = r.withTimeouts(a.Function); err != nil {
-			return nil, err
-		}
+		return e.Calls.Execute(ctx, c, target, f, r)
 	}
-	return e.Calls.Execute(ctx, c, target, calls.Function{Name: a.Function, Payload: bytesOf(a.Payload), Absolute: a.Absolute}, r)
+	if c, err = r.withTimeouts(a.Function); err != nil {
+		return nil, err
+	}
+	return e.inTransaction(ctx, r, c, target, func(c caller.Caller) ([]grid.Report, error) { return e.Calls.Execute(ctx, c, target, f, r) })
 }
 
 // columnLister answers with a query's columns as rows.
@@ -143,10 +152,17 @@ func (l columnLister) Shape(shape *rpc.Shape) error {
 	return nil
 }
 
-func serveLastCall(ctx context.Context, r *request, _ rpc.None) ([]grid.Report, error) {
-	reports, err := r.session.lastCall(ctx)
-	for _, report := range reports {
+func (e *Endpoint) serveLastCall(ctx context.Context, r *request, _ rpc.None) ([]grid.Report, error) {
+	call, err := r.session.lastCall(ctx)
+	if err != nil {
+		return nil, err
+	}
+	undone := call.position.Step != 0 && e.Changes.Callers.Undone(ctx, call.position)
+	for _, report := range call.reports {
 		var rows, code, message []byte
+		if undone && report.Outcome == grid.OK {
+			report.Outcome = grid.RolledBack
+		}
 		if report.Outcome == grid.OK {
 			rows = strconv.AppendUint(nil, report.Rows, 10)
 		}
@@ -157,5 +173,5 @@ func serveLastCall(ctx context.Context, r *request, _ rpc.None) ([]grid.Report, 
 			return nil, err
 		}
 	}
-	return nil, err
+	return nil, nil
 }

@@ -22,12 +22,14 @@ import (
 	"github.com/narugn/narugn/internal/service/membership"
 	"github.com/narugn/narugn/internal/service/notify"
 	"github.com/narugn/narugn/internal/service/stats"
+	"github.com/narugn/narugn/internal/service/transactions"
 )
 
 // Services are what the SQL functions of one cell ask.
 type Services struct {
 	Node       *grid.Node
 	Calls      *calls.Service
+	Changes    *transactions.Service
 	Deploy     *deploy.Service
 	Jobs       *jobs.Service
 	Membership *membership.Service
@@ -68,6 +70,7 @@ func New(services Services) *Endpoint {
 	e.bindLogic()
 	e.bindJobs()
 	e.bindMonitoring()
+	e.bindTransactions()
 	return e
 }
 

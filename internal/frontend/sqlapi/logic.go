@@ -1,7 +1,10 @@
 package sqlapi
 
 import (
+	"cmp"
 	"context"
+
+	"github.com/jackc/pgerrcode"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/caller"
@@ -17,6 +20,9 @@ type logicArgs struct {
 func (e *Endpoint) bindLogic() {
 	bindLoad := func(name string, writes bool, load func(context.Context, caller.Caller, *request, logicArgs) (deploy.Result, error)) {
 		bind(e, name, operation{columns: 4, adminOnly: true, isCall: true, writes: writes}, func(ctx context.Context, r *request, a logicArgs) ([]grid.Report, error) {
+			if err := r.requireNoChange(); err != nil && writes {
+				return nil, err
+			}
 			c, err := r.withTimeouts(a.Script)
 			if err != nil {
 				return nil, err
@@ -46,7 +52,7 @@ func (e *Endpoint) bindLogic() {
 
 // executeLogic is the cell function logic.
 func (e *Endpoint) executeLogic(ctx context.Context, r *request, a functionArgs) ([]grid.Report, error) {
-	if err := r.caller.RequireAdmin(a.Function); err != nil {
+	if err := cmp.Or(r.caller.RequireAdmin(a.Function), r.requireNoChange()); err != nil {
 		return nil, err
 	}
 	if a.Target != nil {
@@ -69,4 +75,13 @@ func (e *Endpoint) executeLogic(ctx context.Context, r *request, a functionArgs)
 		}
 	}
 	return result.Reports, err
+}
+
+// requireNoChange refuses a load that would wait for its caller's own transaction, which keeps the cells' Logic as it is.
+func (r *request) requireNoChange() error {
+	if r.position.Change == "" {
+		return nil
+	}
+	return grid.Faultf(pgerrcode.ActiveSQLTransaction, "a load cannot follow an exec in one transaction, since it would wait for that").
+		WithHint("Commit first: a load commits by itself.")
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/rpc"
+	"github.com/narugn/narugn/internal/service/transactions"
 )
 
 // operation is one kind of request.
@@ -40,6 +41,7 @@ type request struct {
 	name     string
 	args     json.RawMessage
 	readOnly bool
+	position transactions.Position
 	values   map[string]caller.Value
 	session  *session
 }
@@ -82,7 +84,7 @@ func parseRequest(text string) (*request, error) {
 	r := &request{}
 	var values []string
 	var forwarded map[string]string
-	fields := [...]any{&r.name, &r.args, &r.caller.Began, &r.readOnly, &values, &forwarded}
+	fields := [...]any{&r.name, &r.args, &r.caller.Began, &r.readOnly, &values, &forwarded, &r.position, &r.caller.Role}
 	if err := json.Unmarshal([]byte(text), &fields); err != nil || len(values) != len(caller.Names) {
 		return nil, grid.Faultf(grid.CodeProtocol, "the request is malformed").WithHint("Restart the cell's process with the current release.")
 	}
@@ -98,9 +100,9 @@ func parseRequest(text string) (*request, error) {
 
 // admit checks that the session may make the request, and makes its caller.
 func (r *request) admit(op operation) error {
-	began := r.caller.Began
+	began, role := r.caller.Began, r.caller.Role
 	c, err := caller.New(r.session.rights, r.values)
-	c.Began, c.PID, c.Confirm = began, r.session.pid, r.confirm
+	c.Began, c.Role, c.PID, c.Confirm = began, role, r.session.pid, r.confirm
 	r.caller = c
 	switch {
 	case err != nil:

@@ -14,6 +14,7 @@ import (
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/frontend/listener"
+	"github.com/narugn/narugn/internal/service/transactions"
 )
 
 var errNotOurs = errors.New("this login is for Narugn's SQL functions only")
@@ -41,8 +42,9 @@ type backend struct {
 
 // lastCall is a call's outcomes, once it has ended.
 type lastCall struct {
-	ended   chan struct{}
-	reports []grid.Report
+	ended    chan struct{}
+	reports  []grid.Report
+	position transactions.Position
 }
 
 func (e *Endpoint) serve(ctx context.Context, conn *listener.Conn, rights caller.Rights) error {
@@ -119,7 +121,7 @@ func (e *Endpoint) answer(ctx context.Context, s *session, text string, response
 	if !known {
 		return grid.Faultf(grid.CodeUnsupported, "this cell's process does not know the request %q", r.name).WithHint("Restart it with the current release.")
 	}
-	call := &lastCall{}
+	call := &lastCall{position: r.position}
 	if op.isCall {
 		call.ended = make(chan struct{})
 		defer close(call.ended)
@@ -137,8 +139,8 @@ func (e *Endpoint) answer(ctx context.Context, s *session, text string, response
 	return err
 }
 
-// lastCall returns the outcomes of the backend's last call. If that was cut off, it waits for the cells to stop.
-func (s *session) lastCall(ctx context.Context) ([]grid.Report, error) {
+// lastCall returns the backend's last call. If that was cut off, it waits for the cells to stop.
+func (s *session) lastCall(ctx context.Context) (*lastCall, error) {
 	if s.replaced != nil {
 		select {
 		case <-s.replaced:
@@ -150,11 +152,11 @@ func (s *session) lastCall(ctx context.Context) ([]grid.Report, error) {
 	call := s.backend.lastCall
 	s.backend.mu.Unlock()
 	if call == nil {
-		return nil, nil
+		return &lastCall{}, nil
 	}
 	select {
 	case <-call.ended:
-		return call.reports, nil
+		return call, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/dsn"
@@ -105,25 +104,6 @@ func (c Conn) Release() {
 		c.db.pool.Expire(false)
 	}
 	c.lease.Release()
-}
-
-// Hold hands the connection over to its open transaction: see [postgres.Conn.Hold].
-func (c Conn) Hold(ctx context.Context) (*postgres.Held, error) {
-	// Once the database has been lost, nothing is known: after a crash, the id may have gone to another transaction.
-	held := c.db.Held()
-	return c.Conn.Hold(ctx, c.Release, func(_ context.Context, xid string) (status string) {
-		ctx, cancel := context.WithTimeout(held, c.db.timeout/2)
-		defer cancel()
-		for range (backoff.Policy{First: 10 * time.Millisecond, Longest: 100 * time.Millisecond}).Tries(ctx) {
-			err := c.db.Use(ctx, func(conn *pgx.Conn) error {
-				return conn.QueryRow(ctx, `SELECT coalesce(pg_xact_status($1::text::xid8), '')`, xid).Scan(&status)
-			})
-			if err == nil && status != "in progress" && held.Err() == nil {
-				return status
-			}
-		}
-		return ""
-	})
 }
 
 // Acquire returns a connection for a session's work, waiting in turn if the pool is full, and the settings to run it with.

@@ -11,11 +11,14 @@ import (
 	"time"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/internal/base/rwlock"
 	"github.com/narugn/narugn/internal/base/sqltext"
 	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/rpc"
+	"github.com/narugn/narugn/internal/service/transactions"
 )
 
 const (
@@ -37,6 +40,7 @@ const (
 type Config struct {
 	Node    *grid.Node
 	DB      *database.DB
+	Changes *transactions.Service
 	Version string
 	// Observe is told of each call's work on this cell.
 	Observe func(took time.Duration, err error)
@@ -56,9 +60,9 @@ func New(config Config) *Service {
 	s := &Service{Config: config}
 	serve(s, pingOp, s.servePing)
 	serve(s, versionOp, s.serveVersion)
-	serve(s, functionOp, s.serveFunction)
-	serve(s, queryOp, s.serveQuery)
-	serve(s, execOp, s.serveExec)
+	serveWork(s, functionOp, s.serveFunction)
+	serveWork(s, queryOp, s.serveQuery)
+	serveWork(s, execOp, s.serveExec)
 	return s
 }
 
@@ -66,6 +70,17 @@ func serve[Request any](s *Service, op rpc.Stream[Request], work func(context.Co
 	op.Serve(s.Node, func(ctx context.Context, rows *rpc.Rows, request Request) error {
 		began := time.Now()
 		err := work(ctx, rows, request)
+		s.Observe(time.Since(began), err)
+		return err
+	})
+}
+
+// serveWork serves an operation that runs users' SQL, both by itself, with no transaction given, and as a step of a change.
+func serveWork[Request any](s *Service, op rpc.Stream[Request], work func(context.Context, *transactions.Tx, *rpc.Rows, Request) error) {
+	serve(s, op, func(ctx context.Context, rows *rpc.Rows, request Request) error { return work(ctx, nil, rows, request) })
+	rpc.ServeStreamStep(s.Changes, op, func(ctx context.Context, tx *transactions.Tx, rows *rpc.Rows, request Request) error {
+		began := time.Now()
+		err := work(ctx, tx, rows, request)
 		s.Observe(time.Since(began), err)
 		return err
 	})
@@ -95,46 +110,93 @@ type session struct {
 	caller.Session
 	Logic   grid.LogicVersion
 	Residue residue
+	// Repair says that an admin has named one cell, which then serves the call even if it is behind with a change.
+	Repair bool
+	// Beside is the caller's open change, for work that is no part of it.
+	Beside commit.ID
 }
 
-// enter keeps loads from starting on this cell until s.origin.RUnlock is called.
-func (s *Service) enter(ctx context.Context, c caller.Caller, statements ...sqltext.Statement) (session, error) {
-	err := s.origin.RLock(ctx)
-	return session{c.Session, s.Node.Map().Logic, residueOf(statements)}, err
+// enter keeps loads from starting on this cell until leave is called or, for a caller with a change, until that has ended.
+// A load that came between two of its steps would wait for the change, and keep it from going on.
+func (s *Service) enter(ctx context.Context, c caller.Caller, target grid.Target, cells []grid.Coord, statements ...sqltext.Statement) (_ session, leave func(), err error) {
+	leave = func() {}
+	if c.Change == nil || c.Change.Steps() == 0 {
+		if err := s.origin.RLock(ctx); err != nil {
+			return session{}, nil, err
+		}
+		if c.Change == nil {
+			leave = s.origin.RUnlock
+		} else {
+			c.Change.AtEnd(s.origin.RUnlock)
+		}
+	}
+	return session{
+		Session: c.Session, Logic: s.Node.Map().Logic, Residue: residueOf(statements),
+		Repair: c.Rights == caller.Admin && len(cells) == 1 && target.String() != "",
+	}, leave, nil
 }
 
 // worker is a connection on which a session's work can run, with the cell's Logic kept as it is.
 type worker struct {
 	database.Conn
 	settings caller.Settings
-	logic    *database.LogicLock
+	tx       *transactions.Tx // if it is set, it has the connection and the lock
+	done     func()
 }
 
-func (s *Service) acquire(ctx context.Context, task *grid.Task, session session, work string) (w worker, err error) {
-	w.logic = &s.DB.Logic
-	have, err := w.logic.RLock(ctx)
-	if err != nil {
-		return w, grid.Ended(grid.Skipped, err)
+func (s *Service) acquire(ctx context.Context, tx *transactions.Tx, task *grid.Task, session session, work string) (w worker, err error) {
+	if tx != nil {
+		return s.join(ctx, tx, task, session)
 	}
-	if have != session.Logic && s.DB.Problem() == "" {
-		err = s.otherLogic(have, session.Logic)
-	} else {
-		w.Conn, w.settings, err = s.DB.Acquire(ctx, session.Session, "narugn call from "+task.Origin().String(), work)
+	if err := s.Changes.Admit(ctx, task, session.Repair); err != nil {
+		return w, err
+	}
+	if err := s.lockLogic(ctx, session); err != nil {
+		return w, err
+	}
+	if w.Conn, w.settings, err = s.DB.Acquire(ctx, session.Session, "narugn call from "+task.Origin().String(), work); err != nil {
+		s.DB.Logic.RUnlock()
+		return w, err
+	}
+	if w.done = s.DB.Logic.RUnlock; session.Beside != "" {
+		giveBack := s.Changes.Lend(session.Beside, commit.Session(w.PID()))
+		w.done = func() { giveBack(); s.DB.Logic.RUnlock() }
 	}
 	switch {
-	case err != nil:
-		w.logic.RUnlock()
 	case session.Residue == inSession:
 		w.Retire()
 	case session.Residue == inEverySession:
 		w.Conn = w.RetiringAll()
 	}
-	return w, err
+	return w, nil
+}
+
+// lockLogic keeps the cell's Logic as it is, if that is the session's.
+func (s *Service) lockLogic(ctx context.Context, session session) error {
+	have, err := s.DB.Logic.RLock(ctx)
+	if err != nil {
+		return grid.Ended(grid.Skipped, err)
+	}
+	if have != session.Logic && s.DB.Problem() == "" {
+		s.DB.Logic.RUnlock()
+		return s.otherLogic(have, session.Logic)
+	}
+	return nil
 }
 
 func (w worker) release() {
-	w.Release()
-	w.logic.RUnlock()
+	if w.tx == nil {
+		w.Release()
+		w.done()
+	}
+}
+
+// writing returns how work that writes ends: as a step of its transaction, or with a commit of its own.
+func (w worker) writing() postgres.Mode {
+	if w.tx != nil {
+		return postgres.Step
+	}
+	return postgres.Commit
 }
 
 func (s *Service) otherLogic(have, want grid.LogicVersion) error {

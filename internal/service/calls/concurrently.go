@@ -79,7 +79,7 @@ func (s *Service) runConcurrently(ctx context.Context, w worker, work postgres.W
 	go func() {
 		defer close(done)
 		defer ended()
-		own, failure = w.runCheckingIndexes(running, work, noRows{rows})
+		own, failure = w.runCheckingIndexes(running, work, &returned{rows: rows})
 	}()
 
 	var last lockWait

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/rpc"
+	"github.com/narugn/narugn/internal/service/transactions"
 )
 
 // CodeProgress is the SQLSTATE of the notice that a cell has ended. Its detail is JSON: cell, outcome, done and total.
@@ -24,35 +24,83 @@ const CodeProgress = "NG010"
 
 // Exec is writes or DDL.
 type Exec struct {
-	SQL    string
-	Params [][]byte
-	// Atomic commits on every cell or none. Otherwise each cell commits alone, Parallel at a time (0 is all).
+	// Statement may be a script. Its result formats are for the statement's own columns.
+	postgres.Statement
+	// Atomic commits on every cell or none, with the caller's change if it has one.
+	// Otherwise each cell commits alone, Parallel at a time (0 is all).
 	Atomic   bool
 	Parallel int
+	// DryRun rolls an atomic one back.
+	DryRun  bool
+	Returns Returns
+	// Kind is for the record of a change of its own.
+	Kind string
 }
+
+// Returns is what an exec gives its sink. Each row has c first.
+type Returns uint8
+
+// What an exec can return.
+const (
+	// Counts are each cell's count of rows written. A statement that returns the rows that it writes is refused.
+	Counts Returns = iota
+	// JSON is each row that the statements return, as one object.
+	JSON
+	// Columns are the rows of one statement as they are, after their shape.
+	Columns
+)
 
 type execWork struct {
 	Session    session
-	Statements []postgres.Statement
-	Atomic     bool
+	Statements []write
+	Returns    Returns
 
 	source []sqltext.Statement // at the calling cell
 }
 
-// Exec runs the statements on each of the target's cells, in one transaction a cell. The rows are c and the count of rows changed.
-// The sink must take notices from any goroutine.
-func (s *Service) Exec(ctx context.Context, c caller.Caller, target grid.Target, exec Exec, sink rpc.Sink) ([]grid.Report, error) {
-	statements, err := split(c, exec.SQL, exec.Params)
-	if err != nil {
-		return nil, err
+// write is one statement of an exec.
+type write struct {
+	postgres.Statement
+	// Yields says that its rows go to the caller, and Writes that each was written.
+	Yields, Writes bool
+}
+
+func newExecWork(c caller.Caller, exec Exec) (work execWork, err error) {
+	if work.source, err = split(c, exec.SQL, exec.Params); err != nil {
+		return work, err
 	}
-	if len(statements) > 1 && len(exec.Params) > 0 {
-		return nil, grid.Faultf(grid.CodeSyntax, "parameters go with one statement, and this text has %d", len(statements)).
+	if len(work.source) > 1 && len(exec.Params) > 0 {
+		return work, grid.Faultf(grid.CodeSyntax, "parameters go with one statement, and this text has %d", len(work.source)).
 			WithHint("Join the statements with WITH, or make a call for each.")
 	}
-	work := execWork{Atomic: exec.Atomic, source: statements}
-	for _, statement := range statements {
-		work.Statements = append(work.Statements, postgres.Statement{SQL: statement.Text, Params: exec.Params})
+	work.Returns = exec.Returns
+	for i, statement := range work.source {
+		w, f := write{Statement: exec.Statement}, formOf(statement.Text)
+		switch w.SQL = statement.Text; {
+		case exec.Returns == Counts && f.returning:
+			return work, grid.Faultf(grid.CodeUnsupported, "exec would throw away the rows that the statement on line %d returns", statement.Line).
+				WithHint("Use exec_json, which returns them, or leave RETURNING out.")
+		case exec.Returns == JSON && f.yields:
+			// Printing exactly changes settings for the rest of the transaction, so only the last statement can.
+			w.SQL = wrapWrite(w.SQL, f, true, !c.Settings.PrintsExactly() && i == len(work.source)-1)
+			w.Yields, w.Writes = true, slices.Contains(writingVerbs, sqltext.Statement{Text: statement.Text[f.main:]}.Keyword())
+		case exec.Returns == Columns:
+			w.Yields = true
+		}
+		work.Statements = append(work.Statements, w)
+	}
+	return work, nil
+}
+
+// Exec runs the statements on each of the target's cells, in one transaction a cell. A report's rows are those that were written.
+// The sink must take notices from any goroutine.
+func (s *Service) Exec(ctx context.Context, c caller.Caller, target grid.Target, exec Exec, sink rpc.Sink) (reports []grid.Report, err error) {
+	work, err := newExecWork(c, exec)
+	if err == nil && exec.DryRun {
+		err = work.forDryRun(sink)
+	}
+	if err != nil {
+		return nil, err
 	}
 	cells, err := s.admit(target)
 	if err != nil {
@@ -63,50 +111,47 @@ func (s *Service) Exec(ctx context.Context, c caller.Caller, target grid.Target,
 		s.waiting.Store(c.PID, true)
 		defer s.waiting.Delete(c.PID)
 	}
-	var reports []grid.Report
-	m := s.Node.Map()
-	notices := rpc.NewNotices(m, len(cells), sink)
 	if exec.Atomic {
-		reports, err = s.execAtomic(ctx, c, work, cells, notices)
-		err = rpc.ConcludeAtomic(m, reports, cmp.Or(err, notices.Flush()), sink)
+		reports, err = s.execAtomic(ctx, c, target, exec, work, cells, sink)
 	} else {
-		reports, err = s.execAlone(ctx, c, work, cells, exec.Parallel, notices, sink)
-		if err = cmp.Or(err, notices.Flush()); err == nil {
-			err = rpc.Conclude(m, reports, c.Partial, sink)
-		}
+		reports, err = s.execAlone(ctx, c, target, work, cells, exec.Parallel, sink)
 	}
-	for _, r := range reports {
-		if err == nil && r.Outcome == grid.OK {
-			err = sink.Rows(rpc.AppendRow(nil, []byte(r.At.String()), strconv.AppendUint(nil, r.Rows, 10)))
-		}
-	}
-	return reports, err
-}
-
-func (s *Service) execAtomic(ctx context.Context, c caller.Caller, work execWork, cells []grid.Coord, notices *rpc.Notices) ([]grid.Report, error) {
-	spec := grid.AtomicSpec{Cells: cells, Partial: c.Partial}
-	spec.Patience, _ = c.Settings.LockTimeout()
-	spec.Steps = func(ctx context.Context, txn *grid.Txn) (err error) {
-		// Only now, with the write slots in hand: a load takes those first too, and then pauses the calls.
-		if work.Session, err = s.enter(ctx, c, work.source...); err != nil {
-			return err
-		}
-		defer s.origin.RUnlock()
-		if err := cmp.Or(execOp.Step(ctx, txn, work, notices.Take), notices.Flush()); err != nil {
-			return err
-		}
-		return c.Confirm()
-	}
-	return s.Node.Atomic(ctx, spec)
-}
-
-func (s *Service) execAlone(ctx context.Context, c caller.Caller, work execWork, cells []grid.Coord, parallel int, notices *rpc.Notices, sink rpc.NoticeSink) (reports []grid.Report, err error) {
-	reports = grid.Unasked(cells, grid.Skipped)
-	if work.Session, err = s.enter(ctx, c, work.source...); err != nil {
+	if err != nil || exec.Returns != Counts {
 		return reports, err
 	}
-	defer s.origin.RUnlock()
-	run, err := execOp.OneByOne(s.Node, work, notices.Take)
+	return reports, countRows(reports, sink)
+}
+
+// execAlone commits on each cell by itself, also for a caller that has a change open.
+func (s *Service) execAlone(ctx context.Context, c caller.Caller, target grid.Target, work execWork, cells []grid.Coord, parallel int, sink rpc.Sink) (reports []grid.Report, err error) {
+	var leave func()
+	if work.Session, leave, err = s.enter(ctx, c, target, cells, work.source...); err != nil {
+		return grid.Unasked(cells, grid.Skipped), err
+	}
+	defer leave()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	if c.Change != nil {
+		work.Session.Beside = c.Change.ID()
+		go func() {
+			if err := c.Change.WatchCaller(ctx, cells); err != nil {
+				cancel(err)
+			}
+		}()
+	}
+	m := s.Node.Map()
+	notices, rows := rpc.NewNotices(m, len(cells), sink), rpc.NewWholeRows(sink)
+	defer rows.Close()
+	reports, err = s.runOneByOne(ctx, c, work, cells, parallel, sink, func(e grid.Event) error { return cmp.Or(notices.Take(e), rows.Take(e)) })
+	if err = cmp.Or(context.Cause(ctx), err, notices.Flush()); err != nil {
+		return reports, err
+	}
+	return reports, rpc.Conclude(m, reports, c.Partial, sink)
+}
+
+func (s *Service) runOneByOne(ctx context.Context, c caller.Caller, work execWork, cells []grid.Coord, parallel int, sink rpc.NoticeSink, take func(grid.Event) error) ([]grid.Report, error) {
+	reports := grid.Unasked(cells, grid.Skipped)
+	run, err := execOp.OneByOne(s.Node, work, take)
 	if err != nil {
 		return reports, err
 	}
@@ -149,55 +194,76 @@ func (s *Service) execAlone(ctx context.Context, c caller.Caller, work execWork,
 	return reports, group.Wait()
 }
 
-func (s *Service) serveExec(ctx context.Context, rows *rpc.Rows, exec execWork) error {
+func (s *Service) serveExec(ctx context.Context, tx *transactions.Tx, rows *rpc.Rows, exec execWork) error {
 	if len(exec.Statements) == 0 {
 		return grid.Faultf(grid.CodeProtocol, "the request has no statement")
 	}
-	w, err := s.acquire(ctx, rows.Task, exec.Session, exec.Statements[0].SQL)
+	w, err := s.acquire(ctx, tx, rows.Task, exec.Session, exec.Statements[0].SQL)
 	if err != nil {
 		return err
 	}
-	work := postgres.Work{Mode: postgres.Commit, Settings: w.settings, Statements: exec.Statements}
-	switch {
-	case exec.Atomic:
-		work.Mode = postgres.Hold
-	case len(exec.Statements) == 1:
+	work := postgres.Work{Mode: w.writing(), Settings: w.settings}
+	for _, statement := range exec.Statements {
+		work.Statements = append(work.Statements, statement.Statement)
+	}
+	if tx == nil && len(exec.Statements) == 1 && !exec.Statements[0].Yields {
 		work.Mode = postgres.Alone
 	}
+	rows.WithCell, rows.WithShape, rows.Uncounted = true, exec.Returns == Columns, true
+	sink := &returned{rows: rows, tx: tx, work: exec}
 	var result postgres.Result
-	if exec.isConcurrent() {
+	if work.Mode == postgres.Alone && exec.isConcurrent() {
 		var handedOver bool
 		if result, handedOver, err = s.runConcurrently(ctx, w, work, rows); handedOver {
 			return err
 		}
 	} else {
-		result, err = w.runCheckingIndexes(ctx, work, noRows{rows})
+		result, err = w.runCheckingIndexes(ctx, work, sink)
 	}
-	if err == nil {
-		// The work may have committed, so a count that cannot be sent must not turn into a failure.
-		_ = rows.Task.Emit(ctx, grid.Chunk{Rows: result.Rows})
-	} else {
-		explainWrite(grid.AsFault(err), result, exec.Statements)
-	}
-	if err != nil || !exec.Atomic {
-		w.release()
+	if w.release(); err != nil {
+		explainWrite(grid.AsFault(err), result, work.Statements)
 		return err
 	}
-	held, err := w.Hold(ctx)
-	if err == nil {
-		err = rows.Task.Hold(held)
+	w.ran(exec.Statements, result)
+	if err := rows.Flush(); err != nil {
+		return grid.Ended(grid.Unknown, err)
 	}
-	if err != nil {
-		w.logic.RUnlock()
-		return err
-	}
-	return rows.Task.AtEnd(w.logic.RUnlock)
+	// The work may have committed, so a count that cannot be sent must not turn into a failure.
+	_ = rows.Task.Emit(ctx, grid.Chunk{Rows: result.Written + sink.written})
+	return nil
 }
 
-// noRows passes on only notices.
-type noRows struct{ postgres.Sink }
+// returned passes on notices, and the rows of the statements that yield theirs.
+type returned struct {
+	rows    *rpc.Rows
+	tx      *transactions.Tx
+	work    execWork
+	begun   int
+	current postgres.Sink // nil while rows are dropped
+	written uint64        // by statements whose tags no longer say so
+}
 
-func (noRows) Row([][]byte) error { return nil }
+func (r *returned) Shape(shape *postgres.Shape) error {
+	if r.begun, r.current = r.begun+1, nil; r.begun > len(r.work.Statements) || !r.work.Statements[r.begun-1].Yields {
+		return nil
+	}
+	if r.current = (witnessed{Sink: r.rows, tx: r.tx}); r.work.Returns == JSON {
+		r.current = &distinctKeys{Sink: r.current}
+	}
+	return r.current.Shape(shape)
+}
+
+func (r *returned) Row(values [][]byte) error {
+	if r.current == nil {
+		return nil
+	}
+	if r.work.Statements[r.begun-1].Writes {
+		r.written++
+	}
+	return r.current.Row(values)
+}
+
+func (r *returned) Notice(notice *grid.Fault) error { return r.rows.Notice(notice) }
 
 func isServerWide(sql string) bool {
 	object := sqltext.Statement{Text: sql}.Head(2)[1]

@@ -16,6 +16,7 @@ import (
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/rpc"
+	"github.com/narugn/narugn/internal/service/transactions"
 )
 
 // maxFunctionName is what PostgreSQL's 63 bytes leave after cell_. It would cut a longer name short.
@@ -76,11 +77,12 @@ func (s *Service) Execute(ctx context.Context, c caller.Caller, target grid.Targ
 	case f.Name == "" || len(f.Name) > maxFunctionName:
 		return nil, grid.Faultf(grid.CodeUndefinedFunction, "a cell function's name has 1 to %d bytes", maxFunctionName).WithHint("Try execute_sync('ping').")
 	}
-	session, err := s.enter(ctx, c)
+	session, leave, err := s.enter(ctx, c, target, cells)
 	if err != nil {
 		return nil, err
 	}
-	defer s.origin.RUnlock()
+	defer leave()
+	call = callOf(c, cells, session)
 	call.Commits = true
 	return functionOp.Run(ctx, s.Node, call, functionWork{session, f.Name, f.Payload, clock}, sink)
 }
@@ -120,8 +122,8 @@ func operatingSystem() string {
 	return unix.ByteSliceToString(name.Sysname[:]) + " " + unix.ByteSliceToString(name.Release[:]) + " " + unix.ByteSliceToString(name.Machine[:])
 }
 
-func (s *Service) serveFunction(ctx context.Context, rows *rpc.Rows, call functionWork) error {
-	w, err := s.acquire(ctx, rows.Task, call.Session, call.Name)
+func (s *Service) serveFunction(ctx context.Context, tx *transactions.Tx, rows *rpc.Rows, call functionWork) error {
+	w, err := s.acquire(ctx, tx, rows.Task, call.Session, call.Name)
 	if err != nil {
 		return err
 	}
@@ -132,8 +134,9 @@ func (s *Service) serveFunction(ctx context.Context, rows *rpc.Rows, call functi
 		return err
 	}
 	statement.SQL = wrap(statement.SQL, false, !w.settings.PrintsExactly())
-	result, err := w.Run(ctx, postgres.Work{Mode: postgres.Commit, Settings: w.settings, Statements: []postgres.Statement{statement}}, rows)
+	result, err := w.Run(ctx, postgres.Work{Mode: w.writing(), Settings: w.settings, Statements: []postgres.Statement{statement}}, witnessed{rows, tx, true})
 	if err == nil {
+		w.ran([]write{{Statement: statement}}, result)
 		// The function has committed, so rows that cannot be sent leave it neither complete nor undone.
 		if err := rows.Flush(); err != nil {
 			return grid.Ended(grid.Unknown, err)

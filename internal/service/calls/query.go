@@ -11,6 +11,7 @@ import (
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/rpc"
+	"github.com/narugn/narugn/internal/service/transactions"
 )
 
 // Query is a read-only statement.
@@ -58,12 +59,14 @@ func (s *Service) Query(ctx context.Context, c caller.Caller, target grid.Target
 		return nil, err
 	}
 	defer s.running.Add(-1)
-	session, err := s.enter(ctx, c, statements...)
+	session, leave, err := s.enter(ctx, c, target, cells, statements...)
 	if err != nil {
 		return nil, err
 	}
-	defer s.origin.RUnlock()
-	return queryOp.Run(ctx, s.Node, rpc.CallOf(c, cells), queryWork{session, query}, sink)
+	defer leave()
+	call := callOf(c, cells, session)
+	call.Reads = true
+	return queryOp.Run(ctx, s.Node, call, queryWork{session, query}, sink)
 }
 
 func fitsInWith(statement sqltext.Statement) bool {
@@ -90,8 +93,8 @@ func wrap(sql string, asJSON, exact bool) string {
 	return sql
 }
 
-func (s *Service) serveQuery(ctx context.Context, rows *rpc.Rows, query queryWork) error {
-	w, err := s.acquire(ctx, rows.Task, query.Session, query.SQL)
+func (s *Service) serveQuery(ctx context.Context, tx *transactions.Tx, rows *rpc.Rows, query queryWork) error {
+	w, err := s.acquire(ctx, tx, rows.Task, query.Session, query.SQL)
 	if err != nil {
 		return err
 	}

@@ -1,54 +1,52 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/service/deploy/load"
+	"github.com/narugn/narugn/internal/service/transactions"
 	"github.com/narugn/narugn/logic"
 )
 
-// change brings the cell's database to a version, in a transaction that the grid's decision ends.
+// change brings the cell's database from one version to another, in a transaction that the grid's decision ends.
 // Calls wait for it too, so they see the new version with its number.
 type change struct {
-	*postgres.Held // once the work is done
-
-	service *Service
+	base    grid.LogicVersion
 	version logic.Version
 	origin  grid.Coord
-	work    func(context.Context, database.Conn) error
+	dryRun  bool // it is rolled back at once
+	// patience is how long it waits for calls and locks, in all.
+	patience time.Duration
+	work     func(ctx context.Context, conn database.Conn, patience time.Duration) error
 }
 
-// change runs work as a [change] of the task's. A dry run is rolled back at once.
-func (s *Service) change(ctx context.Context, task *grid.Task, v logic.Version, dryRun bool, work func(context.Context, database.Conn) error) error {
-	if !dryRun {
-		if err := lockUntilEnd(ctx, task, lockTimeoutOf(v.Settings), s.DB.Logic.Lock); err != nil {
+func (s *Service) change(ctx context.Context, tx *transactions.Tx, c change) error {
+	began := time.Now()
+	if !c.dryRun {
+		if err := lockUntilEnd(ctx, tx, c.patience, s.DB.Logic.Lock); err != nil {
 			return err
 		}
 	}
+	c.patience = max(c.patience-time.Since(began), time.Millisecond)
 	unlock, err := s.catalogs.Lock(ctx, nil)
 	if err != nil {
 		return grid.Ended(grid.Skipped, err)
 	}
-	if err := task.AtEnd(unlock); err != nil {
+	tx.AtEnd(func(commit.Ending) { unlock() })
+	if err := s.requireVersion(ctx, c.base); err != nil {
 		return err
 	}
-	c := &change{service: s, version: v, origin: task.Origin(), work: work}
-	if c.Held, err = c.begin(ctx, dryRun); err != nil || dryRun {
-		return err
-	}
-	return task.Hold(c)
-}
-
-func (c *change) begin(ctx context.Context, dryRun bool) (*postgres.Held, error) {
 	name := "narugn load from " + c.origin.String()
-	conn, _, err := c.service.DB.Acquire(ctx, caller.Session{Rights: caller.Admin, Settings: c.version.Settings}, name, "")
+	conn, err := tx.Connect(ctx, caller.Session{Rights: caller.Admin, Settings: c.version.Settings}, name)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	conn.Expect(ctx, c.version.Settings)
 	err = conn.Apply(ctx, caller.Settings{"application_name", name})
@@ -56,12 +54,36 @@ func (c *change) begin(ctx context.Context, dryRun bool) (*postgres.Held, error)
 		_, err = conn.Driver().Exec(ctx, load.Begin+"; LOCK narugn.logic_version IN EXCLUSIVE MODE")
 	}
 	if err == nil {
-		err = c.work(ctx, conn)
+		err = c.work(ctx, conn, c.patience)
 	}
-	if err != nil || dryRun {
-		return nil, abandon(ctx, conn, err)
+	if err != nil || c.dryRun {
+		return abandon(ctx, conn, err)
 	}
-	return conn.RetiringAll().Hold(ctx) // sessions know the old definitions
+	tx.RetireAll() // sessions know the old definitions
+	// A load refuses by itself to lose data, so it can be run again at any time, and has no need to be prepared.
+	tx.Guard()
+	tx.KeepOpen("")
+	tx.AtEnd(func(ending commit.Ending) {
+		switch ending {
+		case commit.Committed:
+			s.setHead(idOf(c.version))
+			s.sweepDue.raise()
+		case commit.NotEnded:
+			s.DB.Logic.SetVersion(inDoubt)
+			s.followDue.raise()
+		default:
+		}
+	})
+	return conn.Adopt()
+}
+
+func (s *Service) requireVersion(ctx context.Context, base grid.LogicVersion) error {
+	head, err := s.head(ctx)
+	if err != nil || head == base {
+		return err
+	}
+	fault := grid.Faultf(grid.CodeNotReady, "it has Logic version %d, and the load builds on version %d", head.Number, base.Number)
+	return grid.Ended(grid.Behind, fault.WithHint("%s", cmp.Or(s.lagReason(), "Cells catch up by themselves: try again in a moment.")))
 }
 
 // abandon rolls back, and gives the work's error the outcome that it stands for.
@@ -69,7 +91,6 @@ func (c *change) begin(ctx context.Context, dryRun bool) (*postgres.Held, error)
 func abandon(ctx context.Context, conn database.Conn, err error) error {
 	_, lost := conn.Driver().Exec(ctx, "ROLLBACK")
 	conn.Retire()
-	conn.Release()
 	switch {
 	case err == nil:
 		return nil
@@ -79,31 +100,4 @@ func abandon(ctx context.Context, conn database.Conn, err error) error {
 		return grid.Ended(grid.Unreachable, grid.Faultf(grid.CodeUnreachable, "the connection to its database broke, and its load was undone: %v", err))
 	}
 	return postgres.Fault(err)
-}
-
-// Commit gives way to a dump that has just begun. Other cells may have committed, so it then does the work again.
-func (c *change) Commit(ctx context.Context) error {
-	s := c.service
-	err := c.Held.Commit(ctx)
-	for deadline := time.Now().Add(lockTimeoutOf(c.version.Settings)); gaveWay(err) && time.Now().Before(deadline); {
-		held, failed := c.begin(s.DB.Held(), false)
-		if failed != nil {
-			return grid.Ended(grid.RolledBack, grid.AsFault(failed))
-		}
-		err = held.Commit(ctx)
-	}
-	switch grid.OutcomeOf(err) {
-	case grid.OK:
-		s.setHead(idOf(c.version))
-		s.sweepDue.raise()
-	case grid.Unknown:
-		s.DB.Logic.SetVersion(inDoubt)
-		s.followDue.raise()
-	default:
-	}
-	return err
-}
-
-func gaveWay(err error) bool {
-	return grid.OutcomeOf(err) == grid.RolledBack && grid.AsFault(err).GetCode() == grid.CodeLockTimeout
 }

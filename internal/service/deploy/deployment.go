@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -8,8 +9,11 @@ import (
 	"time"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
+	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/rpc"
+	"github.com/narugn/narugn/internal/service/transactions"
 	"github.com/narugn/narugn/logic"
 )
 
@@ -23,12 +27,11 @@ const (
 	Plan        // try it and roll it back
 )
 
-// errUnchanged rolls back a transaction that has nothing to commit.
-var errUnchanged = errors.New("the Logic is unchanged")
+// holdUpLimit is how long one try of a load waits for calls and locks. It keeps other calls back meanwhile, and must not for a second.
+const holdUpLimit = 700 * time.Millisecond
 
-// errDumpBegan rolls back a load that can run again, and will then wait for the dump.
-var errDumpBegan = grid.Faultf(grid.CodeLockTimeout, "pg_dump began on a cell while the load waited for the others, and the load would spoil its dump").
-	WithHint("Try again when the dump has ended. A load waits for as long as lock_timeout.")
+// tryRests let those calls through.
+var tryRests = backoff.Policy{First: 50 * time.Millisecond, Longest: time.Second}
 
 // deployment is one load, as the calling cell leads it.
 type deployment struct {
@@ -53,31 +56,58 @@ func (d *deployment) run(ctx context.Context, sink rpc.NoticeSink) error {
 	}
 	d.members = m.Members
 	d.version = logic.Version{Origin: m.Self.At.String(), Settings: scriptSettings(d.caller.Settings), LoadedAt: d.caller.Began}
-	var err error
-	lockTimeout, _ := d.caller.Settings.LockTimeout()
-	// A plan goes on past missing cells, to list them with those that refuse.
-	spec := grid.AtomicSpec{Cells: m.Places(), Partial: d.caller.Partial || d.mode == Plan, Patience: lockTimeout, Steps: d.steps}
-	for deadline := time.Now().Add(lockTimeoutOf(d.caller.Settings)); ; {
-		if d.reports, err = d.Node.Atomic(ctx, spec); !errors.Is(err, errDumpBegan) || time.Now().After(deadline) {
+	// This change only holds the turn and keeps calls back, and never commits.
+	pause, err := d.Changes.Start(d.caller, transactions.KindLogic, grid.Target{})
+	if err != nil {
+		return err
+	}
+	defer pause.Rollback()
+	if err := d.takeTurn(ctx, m, pause); err != nil {
+		return rpc.Stopped(m, d.reports, err)
+	}
+	deadline, turn := time.Now().Add(lockTimeoutOf(d.caller.Settings)), pause.Steps()
+	for failures := 1; ; failures++ {
+		err = d.try(ctx, m, pause, time.Until(deadline), sink)
+		if pause.Undo(turn); !errors.Is(err, commit.ErrStopped) || !d.onlyWaited() || time.Now().After(deadline) {
+			break
+		}
+		if !backoff.Sleep(ctx, min(tryRests.After(failures), time.Until(deadline))) {
+			return ctx.Err()
+		}
+	}
+	if err != nil || d.mode == Plan && !d.caller.Partial {
+		return rpc.Stopped(m, d.reports, err)
+	}
+	present := slices.DeleteFunc(slices.Clone(d.reports), commit.Finishing)
+	return rpc.Conclude(m, present, true, sink)
+}
+
+// takeTurn waits for other loads, on the first cell that is up.
+func (d *deployment) takeTurn(ctx context.Context, m *grid.Map, pause *commit.Change) (err error) {
+	timeout, _ := d.caller.Settings.LockTimeout()
+	for _, member := range m.Members {
+		if state, _ := m.State(member); state == grid.StateDown {
+			continue
+		}
+		_, d.reports, err = turnOp.Step(ctx, pause, []grid.Coord{member.At}, false, cmp.Or(timeout, forEver))
+		if !errors.Is(err, commit.ErrStopped) || !d.reports[0].Outcome.Absent() {
 			break
 		}
 	}
-	if errors.Is(err, errUnchanged) {
-		for i, r := range d.reports {
-			if r.Outcome == grid.RolledBack && r.Fault == nil {
-				d.reports[i].Outcome = grid.OK
-			}
-		}
-		err = nil
-	}
-	if err == nil && d.mode == Plan && !d.caller.Partial {
-		return nil
-	}
-	err = rpc.ConcludeAtomic(m, d.reports, err, sink)
-	if err != nil && grid.AsFault(err).GetCode() == grid.CodePartlyCommitted {
-		return grid.AsFault(err).WithHint("The cells settle on one version by themselves. \"narugn status\" shows which.")
-	}
 	return err
+}
+
+// onlyWaited reports whether a try has failed for nothing but calls, locks and dumps.
+func (d *deployment) onlyWaited() (waited bool) {
+	for _, r := range d.reports {
+		switch code := r.Fault.GetCode(); {
+		case code == grid.CodeLockTimeout || code == commit.CodeDeadlock:
+			waited = true
+		case r.Outcome == grid.Failed:
+			return false
+		}
+	}
+	return waited
 }
 
 // scriptSettings returns those of a caller's settings that a version keeps. A script was split with standard strings, and
@@ -107,13 +137,19 @@ func (d *deployment) awaitFollowers(ctx context.Context) *grid.Map {
 	}
 }
 
-func (d *deployment) steps(ctx context.Context, txn *grid.Txn) error {
-	heads, err := versionOp.Step(ctx, txn, versionRequest{Pause: d.mode != Plan, LockTimeout: lockTimeoutOf(d.caller.Settings)})
-	if err != nil {
+// try runs the load once. After [commit.ErrStopped], the reports say why.
+func (d *deployment) try(ctx context.Context, m *grid.Map, pause *commit.Change, patience time.Duration, sink rpc.NoticeSink) error {
+	// A plan goes on past missing cells, to list them with those that refuse. It keeps no call back.
+	partial, began := d.caller.Partial || d.mode == Plan, time.Now()
+	if d.mode != Plan {
+		patience = max(min(patience, holdUpLimit), time.Millisecond)
+	}
+	heads, reports, err := versionOp.Step(ctx, pause, m.Places(), partial, versionRequest{Pause: d.mode != Plan, LockTimeout: patience})
+	if d.reports = reports; err != nil {
 		return err
 	}
 	d.base = grid.NewestLogic(slices.Collect(maps.Values(heads)))
-	current := slices.DeleteFunc(txn.Cells(), func(at grid.Coord) bool { return heads[at] != d.base })
+	current := slices.DeleteFunc(d.present(), func(at grid.Coord) bool { return heads[at] != d.base })
 	if err := d.checkMajority(current); err != nil {
 		return err
 	}
@@ -127,33 +163,52 @@ func (d *deployment) steps(ctx context.Context, txn *grid.Txn) error {
 	for _, member := range d.absent(current) {
 		d.version.Absent = append(d.version.Absent, member.Id)
 	}
-	request := loadRequest{Script: script.Text, Base: d.base, Version: d.version, DryRun: d.mode == Plan, OmitChanges: d.mode == Load && restores == 0}
-	if d.results, err = loadOp.Step(ctx, txn, request); err != nil {
-		return err
-	}
-	if err := d.checkDumps(ctx, txn); err != nil {
-		return err
-	}
-	if err := d.checkMajority(txn.Cells()); err != nil {
-		return err
-	}
-	if d.mode == Plan || d.mode == Deploy && d.unchanged() {
-		return errUnchanged
-	}
-	return d.caller.Confirm()
+	return d.load(ctx, m, partial, sink, loadRequest{
+		Script: script.Text, Base: d.base, Version: d.version, Patience: patience - time.Since(began),
+		DryRun: d.mode == Plan, OmitChanges: d.mode == Load && restores == 0,
+	})
 }
 
-// checkDumps looks for dumps while all cells can still roll back. A cell that met a long one in its commit would be left behind.
-func (d *deployment) checkDumps(ctx context.Context, txn *grid.Txn) error {
-	spoilsDumps := func(at grid.Coord) bool { return d.results[at].SpoilsDumps }
-	if d.mode == Plan || !slices.ContainsFunc(txn.Cells(), spoilsDumps) {
-		return nil
+func (d *deployment) load(ctx context.Context, m *grid.Map, partial bool, sink rpc.NoticeSink, request loadRequest) error {
+	change, err := d.Changes.Start(d.caller, transactions.KindLogic, grid.Target{})
+	if err != nil {
+		return err
 	}
-	dumping, err := dumpOp.Step(ctx, txn, rpc.None{})
-	if err == nil && slices.ContainsFunc(txn.Cells(), func(at grid.Coord) bool { return dumping[at] && spoilsDumps(at) }) {
-		return errDumpBegan
+	defer change.Rollback()
+	var reports []grid.Report
+	d.results, reports, err = loadOp.Step(ctx, change, d.present(), partial, request)
+	if d.update(reports); err != nil {
+		return err
 	}
-	return err
+	if err := d.checkMajority(d.present()); err != nil || d.mode == Plan || d.mode == Deploy && d.unchanged() {
+		return err
+	}
+	if err := d.caller.Confirm(); err != nil {
+		return err
+	}
+	reports, err = change.Commit(ctx)
+	if d.update(reports); err != nil {
+		return err
+	}
+	return rpc.ConcludeCommit(m, change.ID(), reports, nil, sink)
+}
+
+// present returns the cells that are still in the load.
+func (d *deployment) present() (cells []grid.Coord) {
+	for _, r := range d.reports {
+		if r.Outcome == grid.OK {
+			cells = append(cells, r.At)
+		}
+	}
+	return cells
+}
+
+// update takes the newer outcomes of some cells.
+func (d *deployment) update(reports []grid.Report) {
+	for _, r := range reports {
+		i, _ := slices.BinarySearchFunc(d.reports, r.At, func(r grid.Report, at grid.Coord) int { return r.At.Compare(at) })
+		d.reports[i] = r
+	}
 }
 
 // unchanged reports whether the cells have the script already, with nothing edited by hand.

@@ -40,7 +40,9 @@ func TestADumpThatBeginsJustBeforeTheCommitIsWhole(t *testing.T) {
 	var dumps []func()
 	late := strict
 	late.Confirm = func() error {
-		dumps = append(dumps, a.beginDump(), c.beginDump())
+		if dumps == nil { // the load gives way to them, and runs again
+			dumps = append(dumps, a.beginDump(), c.beginDump())
+		}
 		return nil
 	}
 	a.run(late, deploy.Load, copied(2))

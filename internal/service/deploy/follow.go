@@ -8,10 +8,13 @@ import (
 	"time"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/grid/wire"
 	"github.com/narugn/narugn/internal/base/backoff"
+	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/rpc"
+	"github.com/narugn/narugn/internal/service/transactions"
 	"github.com/narugn/narugn/logic"
 )
 
@@ -56,18 +59,23 @@ func (s *Service) lags(m *grid.Map) bool {
 	return m.Self != nil && s.DB.Problem() == "" && s.DB.Logic.Version() != m.Logic
 }
 
-// tryToFollow takes one step, under the cell's write slot as any load does, and reports whether the cell moved.
+// tryToFollow takes one step, as a change on this cell alone, and reports whether the cell moved.
 func (s *Service) tryToFollow(ctx context.Context, m *grid.Map) bool {
 	before := s.DB.Logic.Version()
-	reports, err := s.Node.Atomic(ctx, grid.AtomicSpec{Cells: []grid.Coord{m.Self.At}, Steps: func(ctx context.Context, txn *grid.Txn) error {
-		held, err := followOp.Step(ctx, txn, rpc.None{})
-		if err == nil && !held[m.Self.At] {
-			return errUnchanged
-		}
-		return err
-	}})
-	if err != nil && !errors.Is(err, errUnchanged) && ctx.Err() == nil {
-		s.explainLag(cmp.Or(reports[0].Fault, grid.AsFault(err)))
+	change, err := s.Changes.Start(caller.Caller{}, transactions.KindLogic, grid.Target{})
+	if err != nil {
+		return false
+	}
+	defer change.Rollback()
+	held, reports, err := followOp.Step(ctx, change, []grid.Coord{m.Self.At}, false, rpc.None{})
+	if err == nil && held[m.Self.At] {
+		reports, err = change.Commit(ctx)
+	}
+	if errors.Is(err, commit.ErrStopped) {
+		err = cmp.Or(reports[0].Fault, commit.ErrStopped)
+	}
+	if err != nil && ctx.Err() == nil {
+		s.explainLag(grid.AsFault(err))
 	}
 	return s.DB.Logic.Version() != before
 }
@@ -93,7 +101,7 @@ func nearestUpToDate(m *grid.Map) (at grid.Coord, found bool) {
 	return at, found
 }
 
-func (s *Service) serveFollow(ctx context.Context, task *grid.Task, _ rpc.None) (held bool, err error) {
+func (s *Service) serveFollow(ctx context.Context, tx *transactions.Tx, task *grid.Task, _ rpc.None) (held bool, err error) {
 	head, err := s.head(ctx)
 	m := s.Node.Map()
 	if err != nil || m.Self == nil || head == m.Logic {
@@ -116,14 +124,19 @@ func (s *Service) serveFollow(ctx context.Context, task *grid.Task, _ rpc.None) 
 		return false, nil // the map was out of date
 	}
 	v := next.Record.Head()
-	err = s.change(ctx, task, v, false, func(ctx context.Context, conn database.Conn) error { return s.takeStep(ctx, conn, from, next) })
+	err = s.change(ctx, tx, change{
+		base: head, version: v, origin: task.Origin(), patience: holdUpLimit,
+		work: func(ctx context.Context, conn database.Conn, patience time.Duration) error {
+			return s.takeStep(ctx, conn, from, next, patience)
+		},
+	})
 	if fault, ok := errors.AsType[*grid.Fault](err); ok {
 		fault.Message = fmt.Sprintf("it cannot load Logic version %d: %s", v.Number, fault.GetMessage())
 	}
 	return err == nil, err
 }
 
-func (s *Service) takeStep(ctx context.Context, conn database.Conn, from grid.Coord, next logic.Step) error {
+func (s *Service) takeStep(ctx context.Context, conn database.Conn, from grid.Coord, next logic.Step, patience time.Duration) error {
 	_, err := conn.Driver().Exec(ctx, "DELETE FROM narugn.logic_version WHERE number > $1", next.Keep)
 	if err != nil {
 		return err
@@ -138,7 +151,7 @@ func (s *Service) takeStep(ctx context.Context, conn database.Conn, from grid.Co
 		}
 	}
 	if next.Load {
-		_, err = loadScript(ctx, conn, next.Record.Head(), script)
+		_, err = loadScript(ctx, conn, next.Record.Head(), script, patience)
 	}
 	return err
 }

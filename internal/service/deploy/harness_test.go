@@ -19,6 +19,7 @@ import (
 	"github.com/narugn/narugn/internal/postgres/install"
 	"github.com/narugn/narugn/internal/postgres/owner"
 	"github.com/narugn/narugn/internal/service/deploy"
+	"github.com/narugn/narugn/internal/service/transactions"
 	"github.com/narugn/narugn/internal/test/testgrid"
 )
 
@@ -69,11 +70,13 @@ func (c *cell) start() {
 	}, database.DefaultPool)
 	require.NoError(c.t, err)
 	noCalls := func(context.Context) (func(), error) { return func() {}, nil }
-	c.Service = deploy.New(deploy.Config{Node: node, DB: db, PauseCalls: noCalls, Logger: logger})
+	changes := transactions.New(node, db, logger)
+	c.Service = deploy.New(deploy.Config{Node: node, DB: db, Changes: changes, PauseCalls: noCalls, Logger: logger})
 	require.NoError(c.t, db.Start(c.t.Context()))
 	node.Join(&wire.Record{Id: c.Name, X: c.x, Y: 1, Server: &wire.Server{Id: "local"}}, nil)
 	c.stop = sync.OnceFunc(func() {
 		node.Close()
+		changes.Close()
 		db.Close()
 	})
 	c.t.Cleanup(c.stop)

@@ -36,7 +36,7 @@ func (s *Service) readHead(ctx context.Context) error {
 	return nil
 }
 
-// head returns the database's version to whoever has the cell's write slot.
+// head returns the database's version.
 func (s *Service) head(ctx context.Context) (grid.LogicVersion, error) {
 	if err := s.DB.Available(); err != nil {
 		return grid.LogicVersion{}, err

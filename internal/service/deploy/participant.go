@@ -9,10 +9,12 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/internal/service/deploy/load"
+	"github.com/narugn/narugn/internal/service/transactions"
 	"github.com/narugn/narugn/logic"
 )
 
@@ -23,16 +25,24 @@ type versionRequest struct {
 	LockTimeout time.Duration
 }
 
-func (s *Service) serveVersion(ctx context.Context, task *grid.Task, request versionRequest) (grid.LogicVersion, error) {
+func (s *Service) serveTurn(ctx context.Context, tx *transactions.Tx, _ *grid.Task, timeout time.Duration) (rpc.None, error) {
+	err := lockUntilEnd(ctx, tx, timeout, func(ctx context.Context) (func(), error) { return s.turn.Lock(ctx, nil) })
+	if grid.OutcomeOf(err) == grid.Failed {
+		err = grid.Faultf(grid.CodeLockTimeout, "another load was still running after %v", timeout).WithHint("Loads take turns. Try again, or raise lock_timeout.")
+	}
+	return rpc.None{}, err
+}
+
+func (s *Service) serveVersion(ctx context.Context, tx *transactions.Tx, _ *grid.Task, request versionRequest) (grid.LogicVersion, error) {
 	head, err := s.head(ctx)
 	if err == nil && request.Pause {
-		err = lockUntilEnd(ctx, task, request.LockTimeout, s.PauseCalls)
+		err = lockUntilEnd(ctx, tx, request.LockTimeout, s.PauseCalls)
 	}
 	return head, err
 }
 
-// lockUntilEnd keeps calls out for the rest of the task's transaction.
-func lockUntilEnd(ctx context.Context, task *grid.Task, timeout time.Duration, lock func(context.Context) (func(), error)) error {
+// lockUntilEnd keeps others out for the rest of a transaction.
+func lockUntilEnd(ctx context.Context, tx *transactions.Tx, timeout time.Duration, lock func(context.Context) (func(), error)) error {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	unlock, err := lock(limited)
@@ -40,10 +50,11 @@ func lockUntilEnd(ctx context.Context, task *grid.Task, timeout time.Duration, l
 	case ctx.Err() != nil && err != nil:
 		return grid.Ended(grid.Skipped, err)
 	case err != nil:
-		return grid.Faultf(grid.CodeLockTimeout, "a call that uses the Logic was still running after %v", timeout).
-			WithHint("A load waits for the calls under way. End the call, or raise lock_timeout.")
+		return grid.Faultf(grid.CodeLockTimeout, "a call that uses the Logic was still running").
+			WithHint("A load waits for the calls and transactions under way. End them, or raise lock_timeout.")
 	}
-	return task.AtEnd(unlock)
+	tx.AtEnd(func(commit.Ending) { unlock() })
+	return nil
 }
 
 // loadRequest tells a cell to load a script.
@@ -51,8 +62,9 @@ type loadRequest struct {
 	Script      string
 	Base        grid.LogicVersion // what the cell must have
 	Version     logic.Version
-	DryRun      bool // roll it back at once, and answer with the error if it fails
-	OmitChanges bool // leave the changes to objects out of the answer
+	Patience    time.Duration // how long it may wait for calls and locks
+	DryRun      bool          // roll it back at once, and answer with the error if it fails
+	OmitChanges bool          // leave the changes to objects out of the answer
 }
 
 // loadResult is a cell's answer to a loadRequest.
@@ -62,21 +74,21 @@ type loadResult struct {
 	Refusal *grid.Fault // of a dry run
 }
 
-func (s *Service) serveLoad(ctx context.Context, task *grid.Task, request loadRequest) (result loadResult, err error) {
-	if head := s.DB.Logic.Version(); head != request.Base {
-		fault := grid.Faultf(grid.CodeNotReady, "it has Logic version %d, and the load builds on version %d", head.Number, request.Base.Number)
-		return result, grid.Ended(grid.Behind, fault.WithHint("%s", cmp.Or(s.lagReason(), "Cells catch up by themselves: try again in a moment.")))
-	}
-	err = s.change(ctx, task, request.Version, request.DryRun, func(ctx context.Context, conn database.Conn) (err error) {
+func (s *Service) serveLoad(ctx context.Context, tx *transactions.Tx, task *grid.Task, request loadRequest) (result loadResult, err error) {
+	c := change{base: request.Base, version: request.Version, origin: task.Origin(), dryRun: request.DryRun, patience: request.Patience}
+	c.work = func(ctx context.Context, conn database.Conn, patience time.Duration) (err error) {
 		if result.Jobs, err = runningJobs(ctx, conn.Driver()); err != nil {
 			return err
 		}
 		if err := record(ctx, conn.Driver(), request.Version, request.Script); err != nil {
 			return err
 		}
-		result.Report, err = loadScript(ctx, conn, request.Version, request.Script)
+		result.Report, err = loadScript(ctx, conn, request.Version, request.Script, patience)
 		return err
-	})
+	}
+	if err = s.change(ctx, tx, c); result.SpoilsDumps {
+		tx.KeepOpen(load.YieldToDumps)
+	}
 	switch {
 	case err != nil && request.DryRun && grid.OutcomeOf(err) == grid.Failed:
 		result = loadResult{Refusal: grid.AsFault(err)}
@@ -86,11 +98,6 @@ func (s *Service) serveLoad(ctx context.Context, task *grid.Task, request loadRe
 		result.Changes = nil
 	}
 	return result, nil
-}
-
-func (s *Service) serveDump(ctx context.Context, _ *grid.Task, _ rpc.None) (bool, error) {
-	dumping, _ := load.DumpRunning(ctx, s.DB.Use) // the commit looks again, and finds out if the database is lost
-	return dumping, nil
 }
 
 func (s *Service) lagReason() string {
@@ -106,7 +113,7 @@ func runningJobs(ctx context.Context, conn *pgx.Conn) ([]string, error) {
 	return pgx.CollectRows(rows, pgx.RowTo[string])
 }
 
-func loadScript(ctx context.Context, conn database.Conn, v logic.Version, text string) (load.Report, error) {
+func loadScript(ctx context.Context, conn database.Conn, v logic.Version, text string, patience time.Duration) (load.Report, error) {
 	script, err := parse(text)
 	if err != nil {
 		return load.Report{}, err
@@ -115,7 +122,7 @@ func loadScript(ctx context.Context, conn database.Conn, v logic.Version, text s
 	if err != nil {
 		return load.Report{}, err
 	}
-	report, err := load.Run(ctx, conn.Driver(), script, load.Options{Version: v.Number, LockTimeout: lockTimeoutOf(v.Settings), Settings: settings})
+	report, err := load.Run(ctx, conn.Driver(), script, load.Options{Version: v.Number, LockTimeout: patience, Settings: settings})
 	if err != nil {
 		return load.Report{}, err
 	}
@@ -134,9 +141,10 @@ func parse(text string) (*logic.Script, error) {
 	return script, err
 }
 
+const forEver = 100 * 365 * 24 * time.Hour
+
 // lockTimeoutOf returns how long a load waits for calls and locks.
 func lockTimeoutOf(settings caller.Settings) time.Duration {
-	const forEver = 100 * 365 * 24 * time.Hour
 	if timeout, chosen := settings.LockTimeout(); chosen {
 		return cmp.Or(timeout, forEver)
 	}

@@ -32,8 +32,11 @@ type logicExecutor struct {
 }
 
 // openLogic opens executors with the rights of each job's submitter, on the Logic version that the job started on.
-func openLogic(db *database.DB) opener {
+func openLogic(db *database.DB, admit func(context.Context) error) opener {
 	return func(ctx context.Context, lease *leaseRequest) (executor, error) {
+		if admit(ctx) != nil {
+			return nil, errNotNow
+		}
 		version, err := db.Logic.RLock(ctx)
 		if err != nil {
 			return nil, errNotNow

@@ -33,6 +33,8 @@ type Config struct {
 	Slots int
 	// Connections is how many of those may be of Logic tasks, which hold a connection each.
 	Connections int
+	// Admit fails while the cell is behind with a change, and so must not be read.
+	Admit func(context.Context) error
 	// Tasks are its programs and Go functions, by name.
 	Tasks map[string]task.Func
 	// Observe is told of each segment that the cell has run.
@@ -57,7 +59,7 @@ type Service struct {
 // New registers the service with a cell's node and database, before the cell starts.
 func New(node *grid.Node, db *database.DB, config Config) *Service {
 	s := &Service{node: node, db: db, batches: newBatches(node, db), retentionDue: make(chan struct{}, 1)}
-	s.worker = newWorker(node, s.batches.noting(openLogic(db)), config)
+	s.worker = newWorker(node, s.batches.noting(openLogic(db, config.Admit)), config)
 	s.home = newHome(node, tables{db}, config.Logger, s.jobEnded)
 	db.Listen("narugn_job_submitted", func(string) { s.home.look() })
 	db.OnConnect(func(context.Context, *pgx.Conn) error {

@@ -12,13 +12,14 @@ import (
 // no error. Nothing can hold a dump back before it has its snapshot, so the change gives way instead:
 // it looks for dumps when it starts, and again just before it commits.
 const (
-	yieldToDumps = "SELECT narugn._yield_to_dumps()"
+	// YieldToDumps fails while a dump is running.
+	YieldToDumps = "SELECT narugn._yield_to_dumps()"
 
 	// excludeDumps comes before any other exclusive lock. A request that queued behind a parallel dump would make its
 	// workers fail, and a dump that begins later stops at this table, which only a load uses, before it has workers.
-	excludeDumps = yieldToDumps + "; LOCK narugn.logic_mark NOWAIT"
+	excludeDumps = YieldToDumps + "; LOCK narugn.logic_mark NOWAIT"
 
-	// yieldAtCommit queues the trigger that has the last look.
+	// yieldAtCommit queues the trigger that looks again when the transaction is readied to commit.
 	yieldAtCommit = "SET CONSTRAINTS narugn.yield_to_dumps DEFERRED; UPDATE narugn.logic_inventory SET only_row = true"
 
 	// failMissedDumps turns a dump that could not be seen into one that fails: one on a standby, one that

@@ -1,0 +1,74 @@
+package sqlapi
+
+import (
+	"context"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
+	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/service/transactions"
+)
+
+type changeArgs struct {
+	Change *string `json:"change"`
+	Finish bool    `json:"finish"`
+}
+
+// bindTransactions serves sql/transactions.sql.
+func (e *Endpoint) bindTransactions() {
+	bind(e, "commit", operation{columns: 1, isCall: true}, func(ctx context.Context, r *request, ending transactions.Ending) ([]grid.Report, error) {
+		return e.Changes.Callers.Commit(ctx, r.caller, r.position, ending, r)
+	})
+	bindAsk(e, "unfinished_changes", operation{}, e.listChanges)
+	bind(e, "settle_change", operation{columns: 2, adminOnly: true, writes: true}, e.settleChange)
+}
+
+// inTransaction runs a call with the change of the backend's transaction, if that has one or the call begins one.
+func (e *Endpoint) inTransaction(ctx context.Context, r *request, c caller.Caller, target grid.Target, call func(caller.Caller) ([]grid.Report, error)) ([]grid.Report, error) {
+	leave, err := e.Changes.Callers.Enter(ctx, &c, r.position, target)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	return call(c)
+}
+
+func (e *Endpoint) listChanges(ctx context.Context, r *request, a changeArgs) (err error) {
+	var only commit.ID
+	if a.Change != nil {
+		if only, err = commit.ParseID(*a.Change); err != nil {
+			return err
+		}
+	}
+	for _, change := range e.Changes.List(ctx, only) {
+		if r.caller.Rights != caller.Admin {
+			change.Role, change.SQL, change.Target, change.Reason = "", "", "", ""
+		}
+		if err := r.jsonRow(change); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *Endpoint) settleChange(ctx context.Context, r *request, a changeArgs) ([]grid.Report, error) {
+	id, err := commit.ParseID(string(bytesOf(a.Change)))
+	if err != nil {
+		return nil, err
+	}
+	settled := e.Changes.Settle(ctx, id, a.Finish)
+	if len(settled) == 0 {
+		return nil, grid.Faultf(grid.CodeUndefined, "no cell that answers is waiting to finish change %s", id).
+			WithHint("\"narugn change list\" shows the unfinished changes. A cell that is down has to be started or removed.")
+	}
+	for _, s := range settled {
+		if s.Fault != nil {
+			s.Fault.Message = "cell " + e.Node.Map().Name(s.Cell) + ": " + s.Fault.GetMessage()
+			return nil, s.Fault
+		}
+		if err := r.row([]byte(s.Cell.String()), []byte(s.Ending)); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
+}

@@ -1,0 +1,143 @@
+package calls
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
+	"github.com/narugn/narugn/internal/base/sqltext"
+	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/rpc"
+	"github.com/narugn/narugn/internal/service/transactions"
+)
+
+// callOf returns a caller's call, which is a step of the caller's change if it has one.
+func callOf(c caller.Caller, cells []grid.Coord, session session) rpc.Call {
+	call := rpc.CallOf(c, cells)
+	call.Change, call.Repair = c.Change, session.Repair
+	if timeout, chosen := c.Settings.LockTimeout(); chosen {
+		call.Patience = timeout
+	} else {
+		call.Patience = caller.DefaultLockTimeout
+	}
+	return call
+}
+
+// join returns the worker of a change's transaction, which keeps its connection and the cell's Logic until it ends.
+func (s *Service) join(ctx context.Context, tx *transactions.Tx, task *grid.Task, session session) (w worker, err error) {
+	name, found := "narugn call from "+task.Origin().String(), false
+	if w.Conn, found, err = tx.Conn(session.Rights); err != nil {
+		return w, err
+	}
+	if err := session.Settings.Check(); err != nil {
+		return w, err
+	}
+	w.tx, w.settings = tx, session.Settings.With("application_name", name)
+	if tx.Repeats() {
+		// Nobody waits for the answer, so it tries again for as long as it takes, and holds nobody up meanwhile.
+		w.settings = w.settings.With("statement_timeout", "0").With("lock_timeout", "800ms")
+	}
+	if !found {
+		if err := s.lockLogic(ctx, session); err != nil {
+			return w, err
+		}
+		tx.AtEnd(func(commit.Ending) { s.DB.Logic.RUnlock() })
+		if w.Conn, err = tx.Connect(ctx, session.Session, name); err != nil {
+			return w, err
+		}
+	}
+	switch session.Residue {
+	case inSession:
+		w.Retire()
+	case inEverySession:
+		tx.RetireAll()
+	}
+	return w, nil
+}
+
+// execAtomic runs a step of the caller's change, or else of a change of its own, which a dry run rolls back.
+func (s *Service) execAtomic(ctx context.Context, c caller.Caller, target grid.Target, exec Exec, work execWork, cells []grid.Coord, sink rpc.Sink) (reports []grid.Report, err error) {
+	own := c.Change == nil || exec.DryRun
+	if own {
+		if c.Change, err = s.Changes.Start(c, exec.Kind, target); err != nil {
+			return nil, err
+		}
+		defer c.Change.Rollback()
+	}
+	var leave func()
+	if work.Session, leave, err = s.enter(ctx, c, target, cells, work.source...); err != nil {
+		return nil, err
+	}
+	defer leave()
+	if reports, err = execOp.Run(ctx, s.Node, callOf(c, cells, work.Session), work, sink); err != nil || !own || exec.DryRun {
+		return reports, err
+	}
+	return s.Changes.Commit(ctx, c.Change, sink)
+}
+
+var mentionsSetval = regexp.MustCompile(`(?i)\bsetval\b`)
+
+// forDryRun leaves out what no rollback would undo, and adds the checks that a commit would make.
+func (w *execWork) forDryRun(sink rpc.NoticeSink) error {
+	var kept []write
+	for i, statement := range w.source {
+		if !statement.Has("setval") && (statement.Keyword() != "DO" || !mentionsSetval.MatchString(statement.Text)) {
+			kept = append(kept, w.Statements[i])
+			continue
+		}
+		warning := grid.Faultf("01000", "the dry run leaves out the statement on line %d, since no rollback undoes setval", statement.Line)
+		if warning.Severity = "WARNING"; sink.Notice(warning) != nil {
+			return context.Canceled
+		}
+	}
+	w.Statements = append(kept, write{Statement: postgres.Statement{SQL: "SET CONSTRAINTS ALL IMMEDIATE"}})
+	return nil
+}
+
+// witnessed passes on the rows that a step returns, and tells its transaction of them, which compares them if it has to run the step again.
+type witnessed struct {
+	postgres.Sink
+	tx *transactions.Tx
+	// timed says that the second value is a time, which would differ.
+	timed bool
+}
+
+func (w witnessed) Row(values [][]byte) error {
+	switch {
+	case w.tx == nil:
+	case w.timed:
+		w.tx.Returned(slices.Delete(slices.Clone(values), 1, 2)...)
+	default:
+		w.tx.Returned(values...)
+	}
+	return w.Sink.Row(values)
+}
+
+// ran tells the transaction of a step's statements.
+func (w worker) ran(statements []write, result postgres.Result) {
+	for i := 0; w.tx != nil && i < len(statements); i++ {
+		w.tx.Ran(statements[i].SQL, result.Tags[i])
+	}
+}
+
+// countRows gives the sink c and the count of rows written, for each cell that has run an exec.
+func countRows(reports []grid.Report, sink rpc.Sink) error {
+	for _, r := range reports {
+		if r.Outcome == grid.OK {
+			if err := sink.Rows(rpc.AppendRow(nil, []byte(r.At.String()), strconv.AppendUint(nil, r.Rows, 10))); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// ReturnsRows reports whether some statement of a script returns the rows that it writes.
+func ReturnsRows(sql string) bool {
+	statements, _ := sqltext.Split(sql) // whoever runs it will hear of an error
+	return slices.ContainsFunc(statements, func(s sqltext.Statement) bool { return formOf(s.Text).returning })
+}
