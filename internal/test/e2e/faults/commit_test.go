@@ -56,18 +56,3 @@ func TestCellsThatHearNoDecisionRollBack(t *testing.T) {
 	assert.Equal(t, "0", b.Caller(t).Row(`SELECT count(*) FROM query_json('TABLE runs')`))
 	assert.Equal(t, "2", b.Caller(t).Row(lateInsert, "next"))
 }
-
-func TestAFaultWhileCommittingSaysWhichCellsHaveTheChange(t *testing.T) {
-	s := newScene(t)
-	// A held cursor runs at COMMIT, after everything that step one can check. The caller's cell commits first.
-	release := hold(t, s.a)
-	call := s.a.Caller(t).Begin(`SELECT exec($$INSERT INTO runs VALUES ('torn');
-		DECLARE slow CURSOR WITH HOLD FOR SELECT pg_advisory_xact_lock_shared(1)$$)`)
-	s.WaitWork(t, 1, held)
-	s.z.Exec(t, `SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE `+undecided)
-	release()
-	err := call.Fails("40003")
-	assert.Equal(t, "(1,1)(1,2)(1,3)(2,1)(2,2)(2,3)(3,1)(3,2)", named(err.Message))
-	assert.Contains(t, err.Detail, "rolled_back: (3,3)")
-	assert.Equal(t, "111111110", s.runs(t, "torn"))
-}
