@@ -23,6 +23,7 @@ x-db: &db
     PGDATABASE: grid
   command:
     - postgres
+    - --max_prepared_transactions=32
     - --search_path="$$user", public, narugn_logic, narugn
     - --client_connection_check_interval=1s
   healthcheck:

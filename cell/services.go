@@ -47,7 +47,7 @@ func (c *runningCell) wire(found bool) error {
 	c.loops = append(c.loops, s.Changes.Prune, s.Deploy.Follow, s.Deploy.Sweep, s.Notify.Run, s.Jobs.Run)
 
 	c.endpoint = sqlapi.New(*s)
-	c.page = &web.Cell{Node: c.node, Stats: s.Stats, Jobs: s.Jobs, LogIn: c.checkLogin, Ping: func() error {
+	c.page = &web.Cell{Node: c.node, Stats: s.Stats, Jobs: s.Jobs, Unfinished: s.Changes.Unfinished, LogIn: c.checkLogin, Ping: func() error {
 		_, err := c.db.Ping()
 		return err
 	}}

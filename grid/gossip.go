@@ -88,7 +88,7 @@ func Stored(r *wire.Record) *wire.Record {
 	kept := proto.CloneOf(r)
 	kept.Counter = max(kept.GetCounter(), 1) - 1
 	kept.Boot, kept.Started, kept.Links, kept.Problem, kept.Behind, kept.Refusals = 0, 0, 0, "", "", nil
-	kept.Unfinished = ""
+	kept.Unfinished, kept.Awaits = "", nil
 	return kept
 }
 

@@ -172,15 +172,29 @@ func (m *Map) State(member *Member) (State, string) {
 	case m.At(member.At) != member:
 		return StateDown, fmt.Sprintf("another cell has the place %v; remove_cell removes this one", member.At)
 	case !member.Reachable:
-		return StateDown, m.whyUnreachable(member.At)
+		return StateDown, m.whyUnreachable(member.At) + m.awaited(member)
 	case member.Problem != "":
-		return StateDown, member.Problem
+		return StateDown, member.Problem + m.awaited(member)
 	case member.Unfinished != "":
 		return StateBehind, member.Unfinished
 	case LogicOf(member.Record) != m.Logic:
 		return StateBehind, cmp.Or(member.Behind, fmt.Sprintf("it has Logic version %d and is catching up with version %d", member.LogicVersion, m.Logic.Number))
 	}
 	return StateUp, ""
+}
+
+// awaited says how many committed changes wait for a cell that is down, if any do.
+func (m *Map) awaited(member *Member) string {
+	var changes uint32
+	for _, other := range m.Members {
+		if other.Reachable {
+			changes += other.Awaits[member.Id]
+		}
+	}
+	if changes == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; committed changes that it has yet to finish: %d", changes)
 }
 
 func (m *Map) whyUnreachable(c Coord) string {

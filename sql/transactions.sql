@@ -7,7 +7,6 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $body
 DECLARE
     change text := current_setting('narugn.change', true);
     first constant boolean := coalesce(change, '') = '';
-    idle constant text := nullif(current_setting('narugn.idle_timeout', true), '');
     step xid;
 BEGIN
     IF first THEN
@@ -19,7 +18,7 @@ BEGIN
     END IF;
     INSERT INTO narugn.change_hook (change, round) VALUES (change, CASE WHEN first THEN 0 END) RETURNING xmin INTO step;
     RETURN json_build_object('xid', pg_current_xact_id()::text, 'change', change, 'step', step::text, 'first', first,
-                             'idle', extract(epoch FROM idle::interval));
+                             'idle', current_setting('narugn.idle_timeout', true));
 END
 $body$;
 

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/internal/frontend/rowfmt"
 )
 
@@ -26,6 +27,8 @@ type session struct {
 	wholeGrid bool
 	// muted drops the server's notices.
 	muted bool
+	// unfinished says that a change has committed, and left some cell to finish later.
+	unfinished bool
 }
 
 func (s *session) close(ctx context.Context) {
@@ -33,6 +36,7 @@ func (s *session) close(ctx context.Context) {
 }
 
 func (s *session) onNotice(_ *pgconn.PgConn, n *pgconn.Notice) {
+	s.unfinished = s.unfinished || n.Code == commit.CodeFinishing
 	if !s.muted && !s.progress.take(n) {
 		printMessage(s.stderr, strings.ToLower(n.SeverityUnlocalized), n.Message, n.Detail, n.Hint)
 	}
@@ -49,7 +53,7 @@ func (s *session) call(ctx context.Context, partial bool, work func() error) err
 		}
 		return s.QueryRow(ctx, `SELECT EXISTS (SELECT FROM narugn.last_call() WHERE outcome <> 'ok')`).Scan(&missing)
 	})
-	if err == nil && missing {
+	if err == nil && (missing || s.unfinished) {
 		return errPartial
 	}
 	return err

@@ -23,7 +23,7 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Draw the grid, and say what is wrong with it",
 		Long: `Draw a map of the grid, say which cells are down or behind and why, and list the
-cells whose loss would cut the grid in two. As csv or json, print a row a cell.
+cells whose loss would cut the grid in two, and the changes that are unfinished. As csv or json, print a row a cell.
 
 The exit status is 3 when a cell is down or behind.`,
 		Example: `  narugn status
@@ -36,7 +36,12 @@ The exit status is 3 when a cell is down or behind.`,
 			return err
 		}
 		if s.format == rowfmt.Table {
-			_, err = io.WriteString(s.out, describeGrid(cells))
+			var changes string
+			if slices.ContainsFunc(cells, cellStatus.troubled) {
+				changes, err = describeUnfinished(ctx, s)
+			}
+			_, printErr := io.WriteString(s.out, describeGrid(cells)+changes)
+			err = errors.Join(err, printErr)
 		} else {
 			err = printCells(ctx, s, cells)
 		}

@@ -114,7 +114,7 @@ func (m *Manager) showIfBehind(p *part) (urgent bool) {
 	return urgent
 }
 
-// publish tells the grid why the cell is behind, or that it no longer is.
+// publish tells the grid why the cell is behind, if it is, and which cells its own changes wait for.
 func (m *Manager) publish() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -128,5 +128,13 @@ func (m *Manager) publish() {
 	if oldest != nil {
 		why = oldest.fault().GetMessage()
 	}
-	m.node.Publish(func(r *wire.Record) { r.Unfinished = why })
+	awaits := map[string]uint32{}
+	for _, c := range m.changes {
+		for id := range c.waiting {
+			if c.reported && c.status == statusCommit {
+				awaits[id]++
+			}
+		}
+	}
+	m.node.Publish(func(r *wire.Record) { r.Unfinished, r.Awaits = why, awaits })
 }

@@ -257,8 +257,11 @@ func (c *Change) finish(ctx context.Context) bool {
 				waiting.Fault = replies[i].Fault
 			}
 		}
-		done := len(c.waiting) == 0
+		done, overdue := len(c.waiting) == 0, c.reported
 		m.mu.Unlock()
+		if overdue {
+			m.publish()
+		}
 		if done {
 			c.drop()
 			return true

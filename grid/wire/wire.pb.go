@@ -275,6 +275,7 @@ type Record struct {
 	Started       int64                  `protobuf:"varint,20,opt,name=started,proto3" json:"started,omitempty"`                                                                             // only settles which of two living copies yields
 	Refusals      map[uint32]string      `protobuf:"bytes,21,rep,name=refusals,proto3" json:"refusals,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // by direction: why the neighbour there answers, but is not linked
 	Unfinished    string                 `protobuf:"bytes,30,opt,name=unfinished,proto3" json:"unfinished,omitempty"`                                                                        // why it is behind with a change
+	Awaits        map[string]uint32      `protobuf:"bytes,31,rep,name=awaits,proto3" json:"awaits,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`     // by a cell's id: how many of the changes that this one has committed wait for it
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -461,6 +462,13 @@ func (x *Record) GetUnfinished() string {
 		return x.Unfinished
 	}
 	return ""
+}
+
+func (x *Record) GetAwaits() map[string]uint32 {
+	if x != nil {
+		return x.Awaits
+	}
+	return nil
 }
 
 // Opens a connection: from the dialler, back, and from the dialler once more with its verdict.
@@ -1092,7 +1100,7 @@ const file_wire_proto_rawDesc = "" +
 	"\tfull_name\x18\x04 \x01(\tR\bfullName\x12\x18\n" +
 	"\apolygon\x18\x05 \x01(\tR\apolygon\x12\x18\n" +
 	"\aconnstr\x18\x06 \x01(\tR\aconnstr\x12#\n" +
-	"\rlocal_connstr\x18\a \x01(\tR\flocalConnstr\"\xfd\x05\n" +
+	"\rlocal_connstr\x18\a \x01(\tR\flocalConnstr\"\xf1\x06\n" +
 	"\x06Record\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acounter\x18\x02 \x01(\x04R\acounter\x12\x12\n" +
@@ -1120,13 +1128,17 @@ const file_wire_proto_rawDesc = "" +
 	"\brefusals\x18\x15 \x03(\v2!.narugn.grid.Record.RefusalsEntryR\brefusals\x12\x1e\n" +
 	"\n" +
 	"unfinished\x18\x1e \x01(\tR\n" +
-	"unfinished\x1a7\n" +
+	"unfinished\x127\n" +
+	"\x06awaits\x18\x1f \x03(\v2\x1f.narugn.grid.Record.AwaitsEntryR\x06awaits\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
 	"\rRefusalsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x83\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n" +
+	"\vAwaitsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x83\x02\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12'\n" +
 	"\x04from\x18\x02 \x01(\v2\x13.narugn.grid.RecordR\x04from\x12\x11\n" +
@@ -1191,7 +1203,7 @@ func file_wire_proto_rawDescGZIP() []byte {
 	return file_wire_proto_rawDescData
 }
 
-var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_wire_proto_goTypes = []any{
 	(*Fault)(nil),   // 0: narugn.grid.Fault
 	(*Server)(nil),  // 1: narugn.grid.Server
@@ -1205,28 +1217,30 @@ var file_wire_proto_goTypes = []any{
 	(*Part)(nil),    // 9: narugn.grid.Part
 	nil,             // 10: narugn.grid.Record.TagsEntry
 	nil,             // 11: narugn.grid.Record.RefusalsEntry
+	nil,             // 12: narugn.grid.Record.AwaitsEntry
 }
 var file_wire_proto_depIdxs = []int32{
 	1,  // 0: narugn.grid.Record.server:type_name -> narugn.grid.Server
 	10, // 1: narugn.grid.Record.tags:type_name -> narugn.grid.Record.TagsEntry
 	11, // 2: narugn.grid.Record.refusals:type_name -> narugn.grid.Record.RefusalsEntry
-	2,  // 3: narugn.grid.Hello.from:type_name -> narugn.grid.Record
-	0,  // 4: narugn.grid.Hello.refusal:type_name -> narugn.grid.Fault
-	2,  // 5: narugn.grid.Hello.cluster:type_name -> narugn.grid.Record
-	5,  // 6: narugn.grid.Batch.frames:type_name -> narugn.grid.Frame
-	2,  // 7: narugn.grid.Batch.records:type_name -> narugn.grid.Record
-	6,  // 8: narugn.grid.Frame.request:type_name -> narugn.grid.Request
-	9,  // 9: narugn.grid.Frame.parts:type_name -> narugn.grid.Part
-	7,  // 10: narugn.grid.Request.stops:type_name -> narugn.grid.Stop
-	8,  // 11: narugn.grid.Request.walked:type_name -> narugn.grid.Step
-	0,  // 12: narugn.grid.Part.notice:type_name -> narugn.grid.Fault
-	0,  // 13: narugn.grid.Part.fault:type_name -> narugn.grid.Fault
-	2,  // 14: narugn.grid.Part.restarted:type_name -> narugn.grid.Record
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	12, // 3: narugn.grid.Record.awaits:type_name -> narugn.grid.Record.AwaitsEntry
+	2,  // 4: narugn.grid.Hello.from:type_name -> narugn.grid.Record
+	0,  // 5: narugn.grid.Hello.refusal:type_name -> narugn.grid.Fault
+	2,  // 6: narugn.grid.Hello.cluster:type_name -> narugn.grid.Record
+	5,  // 7: narugn.grid.Batch.frames:type_name -> narugn.grid.Frame
+	2,  // 8: narugn.grid.Batch.records:type_name -> narugn.grid.Record
+	6,  // 9: narugn.grid.Frame.request:type_name -> narugn.grid.Request
+	9,  // 10: narugn.grid.Frame.parts:type_name -> narugn.grid.Part
+	7,  // 11: narugn.grid.Request.stops:type_name -> narugn.grid.Stop
+	8,  // 12: narugn.grid.Request.walked:type_name -> narugn.grid.Step
+	0,  // 13: narugn.grid.Part.notice:type_name -> narugn.grid.Fault
+	0,  // 14: narugn.grid.Part.fault:type_name -> narugn.grid.Fault
+	2,  // 15: narugn.grid.Part.restarted:type_name -> narugn.grid.Record
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_wire_proto_init() }
@@ -1240,7 +1254,7 @@ func file_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_proto_rawDesc), len(file_wire_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -71,10 +71,10 @@ type Value struct {
 // Those that matter are [Names], and the ones that narugn.forward lists.
 func New(rights Rights, values map[string]Value) (c Caller, err error) {
 	c.Rights, c.Settings = rights, make(Settings, 0, 2*len(Meaning)+4)
-	if c.Partial, err = parseSwitch(PartialSetting, values[PartialSetting].Text); err != nil {
+	if c.Partial, err = ParseSwitch(PartialSetting, values[PartialSetting].Text); err != nil {
 		return c, err
 	}
-	if c.Progress, err = parseSwitch(ProgressSetting, values[ProgressSetting].Text); err != nil {
+	if c.Progress, err = ParseSwitch(ProgressSetting, values[ProgressSetting].Text); err != nil {
 		return c, err
 	}
 	// RESET cannot make a custom setting unknown again, only empty.
@@ -122,8 +122,8 @@ func (s Session) RequireAdmin(what string) error {
 	return grid.Faultf(grid.CodeForbidden, "only admins may use %s", what).WithHint("An admin can allow it with GRANT narugn_admin TO the role.")
 }
 
-// parseSwitch reads a boolean setting as PostgreSQL does. One that is not set is off.
-func parseSwitch(name, text string) (bool, error) {
+// ParseSwitch reads a boolean setting as PostgreSQL does. One that is not set is off.
+func ParseSwitch(name, text string) (bool, error) {
 	switch strings.ToLower(strings.TrimSpace(text)) {
 	case "on", "true", "t", "yes", "y", "1":
 		return true, nil

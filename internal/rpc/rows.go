@@ -75,6 +75,8 @@ func (e *Rows) Row(values [][]byte) error {
 	steps := len(e.chunk.Data) / stepBytes
 	if e.WithCell {
 		e.chunk.Data = AppendRow(e.chunk.Data, e.cell, values...)
+	} else if len(values) == 0 {
+		e.chunk.Data = append(e.chunk.Data, 'D', 0, 0, 0, 6, 0, 0)
 	} else {
 		e.chunk.Data = AppendRow(e.chunk.Data, values[0], values[1:]...)
 	}

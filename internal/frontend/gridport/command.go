@@ -1,6 +1,7 @@
 package gridport
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/jackc/pgerrcode"
@@ -42,6 +43,7 @@ type transactionModes struct {
 	tag           string
 	begins        bool
 	wantsSnapshot bool
+	readOnly      *bool
 }
 
 func (c transactionModes) run(_ context.Context, s *session, _ *portal, _ int64) (string, error) {
@@ -51,7 +53,7 @@ func (c transactionModes) run(_ context.Context, s *session, _ *portal, _ int64)
 		}
 		s.tx.status = inBlock
 	}
-	if c.wantsSnapshot {
+	if s.tx.readOnly = cmp.Or(c.readOnly, s.tx.readOnly); c.wantsSnapshot {
 		s.warnOfNoSnapshot()
 	}
 	return c.tag, nil
@@ -59,7 +61,7 @@ func (c transactionModes) run(_ context.Context, s *session, _ *portal, _ int64)
 
 func (s *session) warnOfNoSnapshot() {
 	s.notify(warning, grid.Faultf(pgerrcode.Warning, "statements sent through the grid port share no snapshot").
-		WithDetail("Each statement runs in a transaction of its own on each cell."))
+		WithDetail("Each statement sees what the cell had committed when it began there."))
 }
 
 const warning = "WARNING"
@@ -67,7 +69,7 @@ const warning = "WARNING"
 // endTransaction is COMMIT or ROLLBACK.
 type endTransaction struct{ commit, chain bool }
 
-func (c endTransaction) run(_ context.Context, s *session, _ *portal, _ int64) (string, error) {
+func (c endTransaction) run(ctx context.Context, s *session, _ *portal, _ int64) (string, error) {
 	if s.tx.status == idle {
 		if c.chain {
 			return "", outsideBlock("AND CHAIN")
@@ -75,6 +77,12 @@ func (c endTransaction) run(_ context.Context, s *session, _ *portal, _ int64) (
 		s.notify(warning, grid.Faultf(pgerrcode.NoActiveSQLTransaction, "there is no transaction in progress"))
 	}
 	commits := c.commit && s.tx.status != failed
+	if commits {
+		if err := s.commitChange(ctx); err != nil {
+			s.endTransaction(false)
+			return "", err
+		}
+	}
 	s.endTransaction(commits)
 	if c.chain {
 		s.tx.status = inBlock
@@ -104,6 +112,8 @@ func (c rollBackTo) run(_ context.Context, s *session, _ *portal, _ int64) (stri
 	number, err := s.tx.rollBackTo(string(c))
 	if err == nil {
 		s.closePortals(func(p *portal) bool { return !p.held && p.saved >= number })
+		s.readAhead()
+		s.tx.undoSteps()
 	}
 	return "ROLLBACK", err
 }
@@ -132,7 +142,7 @@ func (s *session) deallocateAll() {
 type discardAll struct{}
 
 func (discardAll) run(_ context.Context, s *session, _ *portal, _ int64) (string, error) {
-	if s.tx.status != idle {
+	if s.tx.status != idle || s.tx.change != nil {
 		return "", grid.Faultf(pgerrcode.ActiveSQLTransaction, "DISCARD ALL cannot run inside a transaction block")
 	}
 	s.closePortals(everyPortal)

@@ -7,7 +7,7 @@ import (
 	"github.com/narugn/narugn/grid"
 )
 
-const writeHint = "The grid port only reads. To write on every cell, call narugn.exec() in a cell's database, or run \"narugn exec\"."
+const writeHint = "The grid port writes only after SET narugn.writes = on, and with a narugn.target. Or call narugn.exec() in a cell's database."
 
 func errWrite(what string) error {
 	return grid.Faultf(pgerrcode.ReadOnlySQLTransaction, "cannot execute %s through the grid port", what).WithHint(writeHint)

@@ -23,7 +23,7 @@ func (s *session) parse(m *pgproto3.Parse) error {
 	}
 	prepared := &statement{}
 	if len(sources) == 1 {
-		if prepared, err = newStatement(text, sources[0]); err != nil {
+		if prepared, err = s.newStatement(text, sources[0]); err != nil {
 			return err
 		}
 	}
@@ -123,6 +123,7 @@ func (s *session) description(ctx context.Context, prepared *statement) (*descri
 	if err := s.admit(prepared.command); err != nil {
 		return nil, err
 	}
+	s.readAhead()
 	d, err := describer.describe(ctx, s, prepared.declared)
 	if err == nil {
 		prepared.described = d

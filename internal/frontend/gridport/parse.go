@@ -76,7 +76,7 @@ func parse(text string) (command, error) {
 		return nil, errNotifications()
 	case "INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "CREATE", "ALTER", "DROP", "GRANT", "REVOKE", "COMMENT", "SECURITY",
 		"REASSIGN", "REFRESH", "IMPORT", "VACUUM", "ANALYZE", "ANALYSE", "REINDEX", "CLUSTER", "CHECKPOINT", "LOCK", "LOAD":
-		return nil, errWrite(keyword(first))
+		return write{sql: text, keyword: keyword(first)}, nil
 	default:
 		return nil, newWords(text).unexpected()
 	}
@@ -103,7 +103,11 @@ func parseModes(w *words, modes transactionModes) (command, error) {
 		case w.accept("ISOLATION", "LEVEL", "SERIALIZABLE"), w.accept("ISOLATION", "LEVEL", "REPEATABLE", "READ"):
 			modes.wantsSnapshot = true
 		case w.accept("ISOLATION", "LEVEL", "READ", "COMMITTED"), w.accept("ISOLATION", "LEVEL", "READ", "UNCOMMITTED"),
-			w.accept("READ", "ONLY"), w.accept("READ", "WRITE"), w.accept("DEFERRABLE"), w.accept("NOT", "DEFERRABLE"), w.accept(","):
+			w.accept("DEFERRABLE"), w.accept("NOT", "DEFERRABLE"), w.accept(","):
+		case w.accept("READ", "ONLY"):
+			modes.readOnly = new(true)
+		case w.accept("READ", "WRITE"):
+			modes.readOnly = new(false)
 		default:
 			return nil, w.unexpected()
 		}

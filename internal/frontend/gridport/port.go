@@ -2,7 +2,7 @@
 //
 // A statement takes one of three ways. A query that uses a table or a function
 // of the user's is a read-only call to every cell. Any other query is answered
-// by this cell, as the role that logged in. Transaction control, cursors and
+// by this cell, as the role that logged in. A write is a step of the session's change. Transaction control, cursors and
 // prepared statements are the session's own state, and reach no database.
 //
 // A session owns no connection. It borrows one from the cell's pool for each

@@ -30,15 +30,17 @@ type portal struct {
 	settings                    settings // at the start, or for a cursor at DECLARE
 	hold, held                  bool     // declared WITH HOLD; and since committed
 
-	started bool
-	columns []pgproto3.FieldDescription
-	running *coroutine // nil before the query's start and after its end
-	ctx     context.Context
-	stop    context.CancelCauseFunc
-	unread  *unreadWatch
-	pending batch
-	err     error // why the rows ended, so that a failed result never passes for a whole one
-	fetched int64 // by this portal's FETCH
+	started  bool
+	columns  []pgproto3.FieldDescription
+	running  *coroutine // nil before the query's start and after its end
+	ctx      context.Context
+	stop     context.CancelCauseFunc
+	unread   *unreadWatch
+	pending  batch
+	err      error  // why the rows ended, so that a failed result never passes for a whole one
+	inChange bool   // it reads through the connections of the session's change
+	tag      string // of a write
+	fetched  int64  // by this portal's FETCH
 }
 
 // formats are format codes as Bind gives them: none, one for all, or one each.
@@ -79,7 +81,8 @@ func (p *portal) start(ctx context.Context, s *session, q query) error {
 	if p.settings == nil {
 		p.settings = s.tx.scope.now
 	}
-	p.started = true
+	s.readAhead()
+	p.started, p.inChange = true, s.tx.change != nil
 	p.ctx, p.stop = context.WithCancelCause(s.ctx)
 	defer p.follow(ctx)()
 	p.unread = &unreadWatch{poolUse: s.db.PoolUse, cancel: p.stop}

@@ -34,6 +34,7 @@ func (q query) runner(ctx context.Context, s *session, now settings, declared []
 	if err != nil {
 		return nil, err
 	}
+	c.Change = s.tx.change
 	local := q.keyword == "SHOW"
 	if !local && q.keyword != "DO" && q.keyword != "CALL" {
 		if local, err = s.isLocal(ctx, c.Session, postgres.Statement{SQL: q.sql, ParamOIDs: declared}); err != nil {

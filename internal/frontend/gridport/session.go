@@ -45,6 +45,7 @@ func (s *session) serve(ctx context.Context, conn *listener.Conn) error {
 	defer func() {
 		hangUp(nil)
 		s.closePortals(everyPortal)
+		s.tx.end(false)
 		_ = conn.Net.SetReadDeadline(longAgo) // If it fails the socket is closed, which ends the read too.
 		reader.Wait()
 	}()
@@ -56,7 +57,9 @@ func (s *session) serve(ctx context.Context, conn *listener.Conn) error {
 		return err
 	}
 	for {
+		stop := s.limitIdling()
 		message, err := s.client.receive(ctx)
+		stop()
 		if _, goodbye := message.(*pgproto3.Terminate); goodbye || err != nil {
 			return err
 		}
@@ -140,7 +143,7 @@ func (s *session) split(sent string) (string, []sqltext.Statement, error) {
 }
 
 func (s *session) simpleStatement(ctx context.Context, text string, source sqltext.Statement) error {
-	prepared, err := newStatement(text, source)
+	prepared, err := s.newStatement(text, source)
 	if err != nil {
 		return err
 	}
@@ -167,7 +170,7 @@ func (s *session) stoppable(step func(context.Context) error) error {
 		defer release()
 	}
 	err := step(ctx)
-	if err != nil && ctx.Err() != nil {
+	if err != nil && ctx.Err() != nil && !isInDoubt(err) {
 		return context.Cause(ctx)
 	}
 	return err
@@ -188,10 +191,11 @@ func (s *session) admit(c command) error {
 // report tells the client that a statement failed.
 func (s *session) report(err error) {
 	response := listener.Response("ERROR", err)
-	if response.Code == pgerrcode.ReadOnlySQLTransaction {
+	if response.Code == pgerrcode.ReadOnlySQLTransaction && !s.tx.scope.now.isOn(writesSetting) {
 		response.Hint = writeHint
 	}
 	s.client.send(response)
+	s.readAhead()
 	s.tx.fail()
 }
 
@@ -203,6 +207,7 @@ func (s *session) notify(severity string, notice error) {
 // ready ends an implicit transaction and invites the next statement.
 func (s *session) ready() error {
 	if s.tx.status == idle {
+		s.commitImplicitly()
 		s.endTransaction(true)
 	}
 	s.reportSettings()

@@ -1,6 +1,7 @@
 package gridport
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -29,7 +30,7 @@ var (
 		"session_authorization", "standard_conforming_strings", "TimeZone",
 	}
 	// ownSettings are the others that the port itself reads.
-	ownSettings = append([]string{"role", searchPathSetting}, caller.Names...)
+	ownSettings = append([]string{"role", searchPathSetting, writesSetting, idleSetting}, caller.Names...)
 )
 
 // settings holds what matters of a session's settings, by lower-case name. It
@@ -100,14 +101,14 @@ func (s settings) check(initial settings) error {
 		// PostgreSQL takes any name with a dot, so a misspelt target would quietly ask every cell.
 		if strings.HasPrefix(name, "narugn.") && setting.value != "" && !slices.Contains(ownSettings, name) {
 			return grid.Faultf(pgerrcode.UndefinedObject, "unrecognized configuration parameter %.80q", name).
-				WithHint("The grid port has %s, %s and %s.", caller.TargetSetting, caller.PartialSetting, caller.ForwardSetting)
+				WithHint("The grid port has %s, %s, %s, %s and %s.", caller.TargetSetting, caller.PartialSetting, caller.ForwardSetting, writesSetting, idleSetting)
 		}
 	}
 	if size > maxSettingBytes {
 		return tooMany(maxSettingBytes, "bytes of settings", "Pass large values as parameters.")
 	}
 	_, err := s.caller(caller.User)
-	return err
+	return cmp.Or(err, s.checkWriting())
 }
 
 func errOtherRole() error {

@@ -27,9 +27,9 @@ type description struct {
 	columns []pgproto3.FieldDescription // nil if it returns no rows
 }
 
-func newStatement(text string, source sqltext.Statement) (*statement, error) {
+func (s *session) newStatement(text string, source sqltext.Statement) (*statement, error) {
 	command, err := parse(source.Text)
-	return &statement{command: command, before: text[:source.Offset]}, err
+	return &statement{command: asWrite(command, source.Text, s.tx.scope.now), before: text[:source.Offset]}, err
 }
 
 // place makes the position of the statement's error count from the start of the client's text.
@@ -40,7 +40,7 @@ func (s *statement) place(err error) error {
 	}
 	fault = proto.CloneOf(fault)
 	switch s.command.(type) {
-	case query, set:
+	case query, write, set:
 		fault.Position += int32(utf8.RuneCountInString(s.before))
 	default:
 		fault.Position = 0 // PostgreSQL saw only a part of the statement.

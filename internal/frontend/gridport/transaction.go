@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 )
 
 // The states that ReadyForQuery reports.
@@ -15,15 +16,16 @@ const (
 	failed  = 'E'
 )
 
-// transaction is a session's transaction as its client sees it. No database has
-// it open, since each statement runs in transactions of its own. What is left
-// is the state that drivers watch, and how long settings last.
+// transaction is a session's transaction as its client sees it. Until it writes, no database
+// has it open, and all there is to it is the state that drivers watch, and how long settings last.
 type transaction struct {
 	status     byte
 	scope      scope
 	committed  settings
 	savepoints []savepoint
-	saved      int // savepoints ever set in it, which dates portals
+	saved      int            // savepoints ever set in it, which dates portals
+	readOnly   *bool          // if it has said
+	change     *commit.Change // from its first write
 }
 
 // scope holds the settings of a transaction under way.
@@ -36,6 +38,7 @@ type savepoint struct {
 	name   string
 	scope  scope
 	number int
+	steps  int // of the change
 }
 
 func newTransaction(start settings) transaction {
@@ -43,8 +46,11 @@ func newTransaction(start settings) transaction {
 }
 
 // end commits or rolls back. A failed transaction always rolls back.
-func (t *transaction) end(commit bool) {
-	if commit && t.status != failed {
+func (t *transaction) end(commits bool) {
+	if t.change != nil {
+		t.change.Rollback() // which does nothing once it has committed
+	}
+	if commits && t.status != failed {
 		t.committed = t.scope.kept
 	}
 	*t = newTransaction(t.committed)
@@ -60,6 +66,26 @@ func (t *transaction) fail() {
 	if len(t.savepoints) > 0 {
 		t.scope = t.savepoints[len(t.savepoints)-1].scope
 	}
+	t.undoSteps()
+}
+
+// undoSteps takes back what has been written since the last savepoint.
+func (t *transaction) undoSteps() {
+	switch last := len(t.savepoints) - 1; {
+	case t.change == nil:
+	case last >= 0 && t.savepoints[last].steps > 0:
+		t.change.Undo(t.savepoints[last].steps)
+	default:
+		t.change.Rollback()
+		t.change = nil
+	}
+}
+
+func (t *transaction) isReadOnly() bool {
+	if t.readOnly != nil {
+		return *t.readOnly
+	}
+	return t.committed.isOn("default_transaction_read_only")
 }
 
 func (t *transaction) save(name string) error {
@@ -70,7 +96,11 @@ func (t *transaction) save(name string) error {
 		return tooMany(maxNamed, "savepoints", "Release those that are no longer needed.")
 	}
 	t.saved++
-	t.savepoints = append(t.savepoints, savepoint{name, t.scope, t.saved})
+	point := savepoint{name: name, scope: t.scope, number: t.saved}
+	if t.change != nil {
+		point.steps = t.change.Steps()
+	}
+	t.savepoints = append(t.savepoints, point)
 	return nil
 }
 

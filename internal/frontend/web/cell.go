@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/internal/service/jobs"
 	"github.com/narugn/narugn/internal/service/stats"
 )
@@ -13,6 +14,8 @@ type Cell struct {
 	Node  *grid.Node
 	Stats *stats.Service
 	Jobs  Jobs
+	// Unfinished lists the changes that the cell has not finished, and the cells that its own wait for.
+	Unfinished func() []commit.Unfinished
 	// Ping reads an answer from the cell's database.
 	Ping func() error
 	// LogIn has the cell's database check that a role has this password and may use Narugn.

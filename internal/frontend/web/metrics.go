@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/internal/service/stats"
 )
 
@@ -34,6 +35,7 @@ var (
 	poolConnections = describeCell("pool_connections", "The cell's connections to its database.", "state")
 	poolLimit       = describeCell("pool_limit", "The most connections that the cell may have.")
 	poolWaiting     = describeCell("pool_waiting", "Work that waits for a connection.")
+	unfinished      = describeCell("changes_unfinished", "Changes that the cell has not finished, or has decided and others have not.", "waits_for")
 	jobSlots        = describeCell("job_slots", "The cell's slots for segments of jobs.", "state")
 
 	states = []grid.State{grid.StateUp, grid.StateDown, grid.StateBehind}
@@ -118,7 +120,29 @@ func (out samples) cell(m *grid.Map, c *Cell) {
 	out.gauge(poolConnections, pool.Open-pool.Busy, cell, "idle")
 	out.gauge(poolLimit, pool.Limit, cell)
 	out.gauge(poolWaiting, pool.Waiting, cell)
+	for waitsFor, count := range countUnfinished(self.At, c.Unfinished()) {
+		out.gauge(unfinished, count, cell, waitsFor)
+	}
 	busy, slots := c.Jobs.SlotUse()
 	out.gauge(jobSlots, busy, cell, "busy")
 	out.gauge(jobSlots, slots-busy, cell, "idle")
+}
+
+func countUnfinished(here grid.Coord, list []commit.Unfinished) map[string]int {
+	counts, seen := map[string]int{"decision": 0, "repeat": 0, "admin": 0, "other_cells": 0}, map[commit.ID]bool{}
+	for _, u := range list {
+		switch own := u.Coordinator == ""; {
+		case !own && u.Cell != here && !seen[u.ID]:
+			counts["other_cells"]++
+			seen[u.ID] = true
+		case !own:
+		case u.NeedsAdmin:
+			counts["admin"]++
+		case u.Committed:
+			counts["repeat"]++
+		default:
+			counts["decision"]++
+		}
+	}
+	return counts
 }

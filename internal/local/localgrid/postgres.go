@@ -12,12 +12,19 @@ import (
 // ownConnections is how many the private server has for the user's own sessions.
 const ownConnections = 200
 
+// preparedPerCell is how many changes a cell of the private server can have prepared at once. Each takes as much shared memory as a connection.
+const preparedPerCell = 8
+
 func (f *folder) privateServer() (*pgserver.Server, error) {
 	// Beside its pool, each cell has room for a session that makes a call.
 	perCell := cmp.Or(f.Settings.Pool, cell.DefaultPool) + 1
 	return pgserver.Open(pgserver.Config{
-		Dir:      f.path(postgresDir),
-		Settings: map[string]string{"max_connections": strconv.Itoa(len(f.Size.cells())*perCell + ownConnections)},
+		Dir: f.path(postgresDir),
+		Settings: map[string]string{
+			"max_connections": strconv.Itoa(len(f.Size.cells())*perCell + ownConnections),
+			// The cells use half of these. A change that finds none free keeps its transaction open instead.
+			"max_prepared_transactions": strconv.Itoa(2 * len(f.Size.cells()) * min(perCell, preparedPerCell)),
+		},
 		Progress: f.progress,
 	})
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/commit"
-	"github.com/narugn/narugn/internal/base/sqltext"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/rpc"
@@ -134,10 +133,4 @@ func countRows(reports []grid.Report, sink rpc.Sink) error {
 		}
 	}
 	return nil
-}
-
-// ReturnsRows reports whether some statement of a script returns the rows that it writes.
-func ReturnsRows(sql string) bool {
-	statements, _ := sqltext.Split(sql) // whoever runs it will hear of an error
-	return slices.ContainsFunc(statements, func(s sqltext.Statement) bool { return formOf(s.Text).returning })
 }

@@ -22,6 +22,9 @@ import (
 // CodeProgress is the SQLSTATE of the notice that a cell has ended. Its detail is JSON: cell, outcome, done and total.
 const CodeProgress = "NG010"
 
+// CodeCommand is the SQLSTATE of the notice whose hint is a cell's command tag. It comes with [Columns].
+const CodeCommand = "NG012"
+
 // Exec is writes or DDL.
 type Exec struct {
 	// Statement may be a script. Its result formats are for the statement's own columns.
@@ -37,14 +40,14 @@ type Exec struct {
 	Kind string
 }
 
-// Returns is what an exec gives its sink. Each row has c first.
+// Returns is what an exec gives its sink.
 type Returns uint8
 
 // What an exec can return.
 const (
-	// Counts are each cell's count of rows written. A statement that returns the rows that it writes is refused.
+	// Counts are c and that cell's count of rows written. A statement that returns the rows that it writes is refused.
 	Counts Returns = iota
-	// JSON is each row that the statements return, as one object.
+	// JSON is c and each row that the statements return, as one object.
 	JSON
 	// Columns are the rows of one statement as they are, after their shape.
 	Columns
@@ -209,7 +212,7 @@ func (s *Service) serveExec(ctx context.Context, tx *transactions.Tx, rows *rpc.
 	if tx == nil && len(exec.Statements) == 1 && !exec.Statements[0].Yields {
 		work.Mode = postgres.Alone
 	}
-	rows.WithCell, rows.WithShape, rows.Uncounted = true, exec.Returns == Columns, true
+	rows.WithCell, rows.WithShape, rows.Uncounted = exec.Returns != Columns, exec.Returns == Columns, true
 	sink := &returned{rows: rows, tx: tx, work: exec}
 	var result postgres.Result
 	if work.Mode == postgres.Alone && exec.isConcurrent() {
@@ -225,7 +228,10 @@ func (s *Service) serveExec(ctx context.Context, tx *transactions.Tx, rows *rpc.
 		return err
 	}
 	w.ran(exec.Statements, result)
-	if err := rows.Flush(); err != nil {
+	if exec.Returns == Columns {
+		err = rows.Notice(&grid.Fault{Severity: "NOTICE", Code: CodeCommand, Hint: result.Tags[0]})
+	}
+	if err := cmp.Or(err, rows.Flush()); err != nil {
 		return grid.Ended(grid.Unknown, err)
 	}
 	// The work may have committed, so a count that cannot be sent must not turn into a failure.

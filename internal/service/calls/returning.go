@@ -14,18 +14,22 @@ type form struct {
 	yields bool
 	// returning says that those come from a RETURNING clause, its own or one in its WITH list.
 	returning bool
+	// writes says that it writes or locks rows, or makes a table of them.
+	writes bool
 }
 
 var (
-	writingVerbs = []string{"INSERT", "UPDATE", "DELETE", "MERGE"}
-	readingVerbs = []string{"SELECT", "VALUES", "TABLE"}
+	writingVerbs  = []string{"INSERT", "UPDATE", "DELETE", "MERGE"}
+	lockStrengths = []string{"UPDATE", "NO", "SHARE", "KEY"}
+	readingVerbs  = []string{"SELECT", "VALUES", "TABLE"}
 )
 
 func formOf(sql string) (f form) {
 	var previous sqltext.Token
-	var found, writes, reads, nestedWrite, nestedReturning, into bool
+	var found, writes, reads, nestedWrite, nestedReturning, into, locks bool
 	scanner, depth := sqltext.NewScanner(sql), 0
 	for token, ok := scanner.Next(); ok; token, ok = scanner.Next() {
+		locks = locks || previous.Is("FOR") && slices.ContainsFunc(lockStrengths, token.Is)
 		switch {
 		case token.Kind == sqltext.Comment:
 			continue
@@ -52,7 +56,7 @@ func formOf(sql string) (f form) {
 		}
 		previous = token
 	}
-	f.yields = f.returning || reads && !into
+	f.writes, f.yields = writes || nestedWrite || into || locks, f.returning || reads && !into
 	f.returning = f.returning || f.yields && nestedReturning
 	return f
 }
@@ -65,3 +69,15 @@ func wrapWrite(sql string, f form, asJSON, exact bool) string {
 	}
 	return sql[:f.main] + "\n," + wrap(sql[f.main:], asJSON, exact)[len("WITH"):]
 }
+
+// ReturnsWritten reports whether some statement of a script returns the rows that it writes.
+func ReturnsWritten(script string) bool {
+	statements, _ := sqltext.Split(script) // whoever runs it will hear of an error
+	return slices.ContainsFunc(statements, func(s sqltext.Statement) bool { return formOf(s.Text).returning })
+}
+
+// Yields reports whether a query or a write returns rows.
+func Yields(sql string) bool { return formOf(sql).yields }
+
+// Writes reports whether a statement that begins as a query does also writes or locks rows.
+func Writes(sql string) bool { return formOf(sql).writes }

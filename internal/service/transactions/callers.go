@@ -37,8 +37,8 @@ type Position struct {
 	Step uint32 `json:"step,string"`
 	// First says that it is the first step.
 	First bool `json:"first"`
-	// IdleSeconds is the caller's narugn.idle_timeout.
-	IdleSeconds *float64 `json:"idle"`
+	// IdleTimeout is the caller's narugn.idle_timeout at a step.
+	IdleTimeout string `json:"idle"`
 }
 
 // Transaction is a backend's transaction that has a change.
@@ -75,6 +75,10 @@ func (cs *Callers) find(pid uint32, xid uint64) *Transaction {
 
 // Enter gives a caller the change of its transaction, if that has one or the request begins one. Call leave when the request has ended.
 func (cs *Callers) Enter(ctx context.Context, c *caller.Caller, at Position, target grid.Target) (leave func(), err error) {
+	idleLimit, err := IdleTimeout(at.IdleTimeout)
+	if err != nil {
+		return nil, err
+	}
 	t := cs.find(c.PID, at.XID)
 	if t != nil {
 		t.turn.Lock()
@@ -104,8 +108,8 @@ func (cs *Callers) Enter(ctx context.Context, c *caller.Caller, at Position, tar
 		t.turn.Unlock()
 		return nil, err
 	}
-	if c.Change = t.Change; at.IdleSeconds != nil {
-		t.idleLimit = time.Duration(min(*at.IdleSeconds, 1e9) * float64(time.Second))
+	if c.Change = t.Change; at.Step != 0 {
+		t.idleLimit = idleLimit
 	}
 	rights := c.Rights
 	return func() {

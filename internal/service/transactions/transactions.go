@@ -8,6 +8,7 @@ package transactions
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -77,6 +78,18 @@ func (s *Service) Start(c caller.Caller, kind string, target grid.Target) (*comm
 func (s *Service) Commit(ctx context.Context, change *commit.Change, sink rpc.NoticeSink) ([]grid.Report, error) {
 	reports, err := change.Commit(ctx)
 	return reports, rpc.ConcludeCommit(s.node.Map(), change.ID(), reports, err, sink)
+}
+
+// IdleTimeout reads narugn.idle_timeout, which is written as PostgreSQL's own timeouts are. Zero is no limit.
+func IdleTimeout(text string) (time.Duration, error) {
+	if text == "" {
+		return DefaultIdleTimeout, nil
+	}
+	limit, valid := caller.Settings{"lock_timeout", strings.ReplaceAll(text, " ", "")}.LockTimeout()
+	if !valid || limit < 0 {
+		return 0, grid.Faultf(grid.CodeBadParameter, "narugn.idle_timeout cannot be %.40q", text).WithHint("Give a time such as 30s or 5min, or 0 for no limit.")
+	}
+	return limit, nil
 }
 
 // ErrIdle is the reason for ending a transaction that was left idle.
