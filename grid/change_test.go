@@ -65,7 +65,6 @@ func TestWhatAChangeCosts(t *testing.T) {
 func TestChangesOfOneRowQueueWithoutErrors(t *testing.T) {
 	inQuietGrid(t, false, func(s *changeSimulation, begin func(int) *commit.Change) {
 		var callers sync.WaitGroup
-		began := time.Now()
 		for caller := range 16 {
 			callers.Go(func() {
 				for range 10 {
@@ -77,7 +76,6 @@ func TestChangesOfOneRowQueueWithoutErrors(t *testing.T) {
 		}
 		callers.Wait()
 		assert.Len(t, s.databases[s.places[3]].rows[1], 160)
-		t.Log(time.Since(began), s.tally)
 	})
 }
 

@@ -3,12 +3,7 @@ package faults_test
 import (
 	"context"
 	"fmt"
-	"net"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -16,52 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/narugn/narugn/internal/local/daemon"
 	"github.com/narugn/narugn/internal/test/testgrid"
 )
 
-// bounced starts PgBouncer in front of a database, and returns the database as reached through it.
-func bounced(t *testing.T, db *testgrid.Database, mode string, settings ...string) *testgrid.Database {
-	dir, address := testgrid.Dir(t), testgrid.FreeAddress(t)
-	host, port, err := net.SplitHostPort(address)
-	require.NoError(t, err)
-	config := filepath.Join(dir, "pgbouncer.ini")
-	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, `[databases]
-* = host=127.0.0.1 port=%d user=postgres password=%s
-[pgbouncer]
-listen_addr = %s
-listen_port = %s
-unix_socket_dir =
-auth_type = any
-pool_mode = %s
-default_pool_size = 2
-%s
-`, db.Server.Port(), db.Server.Password(), host, port, mode, strings.Join(settings, "\n")), 0o600))
-
-	program, err := exec.LookPath("pgbouncer")
-	if err != nil {
-		program = "/usr/sbin/pgbouncer" // not on an ordinary user's PATH
-	}
-	cmd := exec.CommandContext(t.Context(), program, config)
-	if os.Geteuid() == 0 {
-		cmd.Args = append(cmd.Args, "--user", "nobody")
-	}
-	_, err = daemon.Start(cmd, filepath.Join(dir, "pgbouncer.log"))
-	require.NoError(t, err, "this test needs PgBouncer")
-	through := &testgrid.Database{Name: db.Name, Server: db.Server, URL: fmt.Sprintf("postgres://postgres@%s/%s?sslmode=disable&default_query_exec_mode=exec", address, db.Name)}
-	testgrid.Eventually(t, func(ctx context.Context) error {
-		conn, err := pgx.Connect(ctx, through.URL)
-		if err != nil {
-			return err
-		}
-		return conn.Close(ctx)
-	})
-	return through
-}
-
 func TestCallersBehindPgBouncerGetTheirOwnAnswers(t *testing.T) {
 	t.Parallel()
-	through := bounced(t, pair(t).Cell(1, 1).Database, "transaction")
+	through := testgrid.Bounced(t, pair(t).Cell(1, 1).Database, "transaction")
 	var callers errgroup.Group
 	for i := range 8 {
 		conn := through.Connect(t)
@@ -98,7 +53,7 @@ func TestAProcessBehindPgBouncerSaysWhyItCannotStart(t *testing.T) {
 	t.Parallel()
 	db := pair(t).Postgres.CreateDatabase(t, "pooled", "")
 	const lenient = "ignore_startup_parameters = options"
-	for _, through := range []*testgrid.Database{bounced(t, db, "session"), bounced(t, db, "session", lenient), bounced(t, db, "transaction", lenient)} {
+	for _, through := range []*testgrid.Database{testgrid.Bounced(t, db, "session"), testgrid.Bounced(t, db, "session", lenient), testgrid.Bounced(t, db, "transaction", lenient)} {
 		process := testgrid.NewProcess(t, testgrid.SecretFile(t), through)
 		process.Start(t)
 		assert.Equal(t, 1, process.Wait(t))
