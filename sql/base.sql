@@ -50,7 +50,7 @@ DROP FUNCTION IF EXISTS narugn._open_door(text), narugn._close_door(text, text, 
 
 -- Hangs up. Given the error that caused it, and the fault that the process sent if it sent one, it may raise a truer error.
 CREATE OR REPLACE FUNCTION narugn._close_link(link text, code text DEFAULT NULL, message text DEFAULT NULL,
-                                              fault json DEFAULT NULL, committing boolean DEFAULT false) RETURNS text
+                                              fault json DEFAULT NULL, committing text DEFAULT NULL) RETURNS text
 LANGUAGE plpgsql AS $body$
 DECLARE
     broken boolean;
@@ -64,11 +64,11 @@ BEGIN
         IF coalesce(fault ->> 'schema', fault ->> 'table', fault ->> 'column', fault ->> 'constraint', fault ->> 'data_type') IS NOT NULL THEN
             PERFORM narugn._raise_about(fault);
         END IF;
-    ELSIF committing AND (broken OR code = '57014') THEN
+    ELSIF committing IS NOT NULL AND (broken OR code = '57014') THEN
         RAISE statement_completion_unknown USING
-            MESSAGE = 'contact was lost while the load was committing, so it ends on all its cells or on none',
-            DETAIL = 'The outcome on every cell is unknown: ' || message,
-            HINT = '"narugn logic history" says which.';
+            MESSAGE = format('contact was lost while change %s was committing: %s', committing, message),
+            DETAIL = 'It ends on all its cells or on none.',
+            HINT = format('"narugn change list %s" says which.', committing);
     ELSIF broken THEN
         RAISE connection_failure USING
             MESSAGE = format('the Narugn process of cell %s %s went away during the call', narugn.here(), current_database()),

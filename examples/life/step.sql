@@ -20,7 +20,7 @@ CREATE FUNCTION step_tile(rims point[]) RETURNS void LANGUAGE sql AS $$
     INSERT INTO alive TABLE next ON CONFLICT DO NOTHING
 $$;
 
--- Each generation is one query for the rims, and one exec that every tile commits or none.
+-- Each generation is one query for the rims, and one exec. Every tile commits them all or none, up to 1,000 at a time.
 CREATE FUNCTION life_step(generations integer DEFAULT 1) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     rims text;

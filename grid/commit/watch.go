@@ -44,8 +44,8 @@ type watch struct {
 	mayStepBack bool
 
 	turn      turn          // held during a look
-	waited    time.Duration // for locks, in all tries
-	waitSeen  time.Time     // the last look, if it found a wait for a lock
+	waited    time.Duration // in the tries that have stepped back
+	waitSeen  time.Time     // since when the looks have found it waiting for a lock
 	queued    time.Time     // since when it has waited for a connection
 	holdingUp time.Time
 	inCycle   map[node]time.Time // when each change was first seen in one with this
@@ -72,9 +72,11 @@ func (w *watch) start(ctx context.Context, cells []grid.Coord, spread bool) (_ c
 	timer := time.AfterFunc(rest, func() {
 		w.turn.take()
 		defer w.turn.leave()
-		for w.holdingUp = (time.Time{}); ctx.Err() == nil; pause(ctx, rest, nil) {
+		for w.holdingUp, w.waitSeen = (time.Time{}), (time.Time{}); ctx.Err() == nil; pause(ctx, rest, nil) {
 			if err := w.look(ctx, cells, spread); err != nil {
-				cancel(err)
+				if cancel(err); !w.waitSeen.IsZero() {
+					w.waited += time.Since(w.waitSeen) + rest
+				}
 			}
 			rest = min(2*rest, lookEvery)
 		}
@@ -113,8 +115,9 @@ func (w *watch) look(ctx context.Context, cells []grid.Coord, spread bool) error
 		m.locked(func() { m.conflict = now })
 		return back
 	}
+	// Among changes that only queue for connections, the oldest must keep its place.
 	switch {
-	case !slices.ContainsFunc(behind, func(l link) bool { return !l.Queued || spread }):
+	case !slices.ContainsFunc(behind, func(l link) bool { return !l.Queued || spread && !w.waitSeen.IsZero() }):
 		w.holdingUp = time.Time{}
 	case w.holdingUp.IsZero():
 		w.holdingUp = now
@@ -132,15 +135,14 @@ func (w *watch) name(l link) string { return w.change.m.node.Map().Name(l.at) }
 // checkTime ends a wait that has lasted too long.
 func (w *watch) checkTime(now time.Time, waits []link) error {
 	lock := slices.IndexFunc(waits, func(l link) bool { return !l.Queued })
-	if lock >= 0 && !w.waitSeen.IsZero() {
-		w.waited += now.Sub(w.waitSeen)
-	}
-	if w.waitSeen = (time.Time{}); lock >= 0 {
-		w.waitSeen, w.blockers = now, map[grid.Coord]string{}
+	if lock < 0 {
+		w.waitSeen = time.Time{}
+	} else {
+		w.waitSeen, w.blockers = cmp.Or(w.waitSeen, now), map[grid.Coord]string{}
 		for _, l := range slices.Backward(waits) {
 			w.blockers[l.at] = l.Who
 		}
-		if w.patience > 0 && w.waited >= w.patience {
+		if w.patience > 0 && w.waited+now.Sub(w.waitSeen) >= w.patience {
 			return blockedBy(grid.Faultf(grid.CodeLockTimeout, "cell %s: canceling statement due to lock timeout", w.name(waits[lock])), waits[lock].Who)
 		}
 	}
@@ -186,7 +188,7 @@ func ownLock(l link, cell string) error {
 			WithHint("A change runs in a separate session on each cell. Use exec or query for the rows that it has locked, or commit first.")
 	case l.toCaller:
 		return grid.Faultf(grid.CodeLockTimeout, "cell %s: the statement waits for a lock that the caller's own transaction holds", cell).
-			WithHint("A change runs in a separate session on each cell. Use exec for both statements, or commit first.")
+			WithHint("A change runs in a separate session on each cell, apart from the caller's own transaction. Use exec for both statements, or commit first.")
 	}
 	return grid.Faultf(grid.CodeLockTimeout, "cell %s: the statement waits for a lock that it holds on another cell of the same server", cell).
 		WithHint("Roles and databases belong to the server, so its cells wait for each other. Target one cell of each server.")

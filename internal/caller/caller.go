@@ -53,7 +53,7 @@ type Caller struct {
 	// PID is the backend that waits for the call in the calling cell's database, if one does.
 	PID uint32
 	// Confirm asks whether the caller still wants a change that commits by itself. It is the last thing before the commit.
-	Confirm func() error
+	Confirm func(commit.ID) error
 	// Role is the caller's name, for the record of a change.
 	Role string
 	// Change is the caller's transaction on the grid, if it has one. Its calls run inside that.

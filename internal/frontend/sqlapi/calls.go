@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/narugn/narugn/grid"
@@ -133,6 +134,9 @@ func (e *Endpoint) execute(ctx context.Context, r *request, a functionArgs) ([]g
 		return e.executeRescan(ctx, r, target, a)
 	case "ping", "version":
 		return e.Calls.Execute(ctx, c, target, f, r)
+	}
+	if r.readOnly && r.position.Change != "" {
+		return nil, grid.Faultf(pgerrcode.ReadOnlySQLTransaction, "a cell function cannot join the change of a transaction that has become read-only")
 	}
 	if c, err = r.withTimeouts(a.Function); err != nil {
 		return nil, err

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgerrcode"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/internal/service/transactions"
@@ -119,8 +121,8 @@ func (r *request) admit(op operation) error {
 }
 
 // confirm asks the backend whether it still wants a change, which a cancelled one does not answer.
-func (r *request) confirm() error {
-	if reply, err := r.ask("COMMIT"); err != nil || reply != "commit" {
+func (r *request) confirm(id commit.ID) error {
+	if reply, err := r.ask("COMMIT", []byte(strconv.Quote(string(id)))); err != nil || reply != "commit" {
 		r.hangUp()
 		return grid.Faultf(grid.CodeCancelled, "the caller went away before the commit")
 	}
@@ -131,9 +133,9 @@ func (r *request) confirm() error {
 const askWithin = 10 * time.Second
 
 // ask ends the answer so far with a question, and reads the backend's reply.
-func (r *request) ask(question string) (string, error) {
+func (r *request) ask(question string, about []byte) (string, error) {
 	conn := r.session.conn
-	if err := cmp.Or(r.pause(question), conn.Net.SetReadDeadline(time.Now().Add(askWithin))); err != nil {
+	if err := cmp.Or(r.pause(question, about), conn.Net.SetReadDeadline(time.Now().Add(askWithin))); err != nil {
 		return "", err
 	}
 	reply, err := receive(conn)

@@ -122,11 +122,11 @@ func (r *response) end(failure error) error {
 }
 
 // pause ends the answer so far with a question.
-func (r *response) pause(question string) error {
+func (r *response) pause(question string, about []byte) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.closePage()
-	r.note([]byte(question), nil, nil)
+	r.note([]byte(question), about, nil)
 	r.active = false
 	r.add(&pgproto3.ReadyForQuery{TxStatus: 'I'})
 	return r.flush()

@@ -33,7 +33,7 @@ func (r *request) withTimeouts(work string) (caller.Caller, error) {
 		return c, nil
 	}
 	if known.repeats[key] < askFirst || time.Since(known.askedAt) > askEvery {
-		names, err := r.ask("TIMEOUTS")
+		names, err := r.ask("TIMEOUTS", nil)
 		if err != nil {
 			return c, err
 		}

@@ -2,7 +2,6 @@ package calls
 
 import (
 	"context"
-	"regexp"
 	"slices"
 	"strconv"
 
@@ -78,13 +77,11 @@ func (s *Service) execAtomic(ctx context.Context, c caller.Caller, target grid.T
 	return s.Changes.Commit(ctx, c.Change, sink)
 }
 
-var mentionsSetval = regexp.MustCompile(`(?i)\bsetval\b`)
-
 // forDryRun leaves out what no rollback would undo, and adds the checks that a commit would make.
 func (w *execWork) forDryRun(sink rpc.NoticeSink) error {
 	var kept []write
 	for i, statement := range w.source {
-		if !statement.Has("setval") && (statement.Keyword() != "DO" || !mentionsSetval.MatchString(statement.Text)) {
+		if !statement.CallsSetval() {
 			kept = append(kept, w.Statements[i])
 			continue
 		}

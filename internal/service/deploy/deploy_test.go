@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/internal/service/deploy"
 )
 
@@ -44,7 +45,7 @@ func TestAFailureChangesNoCell(t *testing.T) {
 
 	c.Exec(t, "DROP TABLE narugn_logic.by_hand")
 	gone, left := strict, errors.New("the caller has left")
-	gone.Confirm = func() error { return left }
+	gone.Confirm = func(commit.ID) error { return left }
 	_, err = a.try(gone, deploy.Load, answer(2))
 	require.ErrorIs(t, err, left)
 	requireLogic(t, 1, "1<0", a, b, c)

@@ -157,6 +157,14 @@ func (d *deployment) try(ctx context.Context, m *grid.Map, pause *commit.Change,
 	if err != nil {
 		return err
 	}
+	for _, statement := range script.Statements {
+		if d.mode == Plan && callsSetval(statement) {
+			warning := grid.Faultf("01000", "%v: the plan leaves out this statement, since no rollback undoes setval", statement.At)
+			if warning.Severity = "WARNING"; sink.Notice(warning) != nil {
+				return context.Canceled
+			}
+		}
+	}
 	// A cell that is out of reach may have committed a load that no other did. This one outranks it.
 	d.version.Number = max(d.base.Number, d.Node.Map().Logic.Number) + 1
 	d.version.Parent, d.version.Hash, d.version.Restores, d.version.Absent = d.base.Number, script.Hash(), restores, nil
@@ -183,7 +191,7 @@ func (d *deployment) load(ctx context.Context, m *grid.Map, partial bool, sink r
 	if err := d.checkMajority(d.present()); err != nil || d.mode == Plan || d.mode == Deploy && d.unchanged() {
 		return err
 	}
-	if err := d.caller.Confirm(); err != nil {
+	if err := d.caller.Confirm(change.ID()); err != nil {
 		return err
 	}
 	reports, err = change.Commit(ctx)

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/service/deploy"
 	"github.com/narugn/narugn/internal/test/testgrid"
@@ -39,7 +40,7 @@ func TestADumpThatBeginsJustBeforeTheCommitIsWhole(t *testing.T) {
 	a.run(strict, deploy.Load, copied(1))
 	var dumps []func()
 	late := strict
-	late.Confirm = func() error {
+	late.Confirm = func(commit.ID) error {
 		if dumps == nil { // the load gives way to them, and runs again
 			dumps = append(dumps, a.beginDump(), c.beginDump())
 		}

@@ -151,7 +151,7 @@ func (s *Service) takeStep(ctx context.Context, conn database.Conn, from grid.Co
 		}
 	}
 	if next.Load {
-		_, err = loadScript(ctx, conn, next.Record.Head(), script, patience)
+		_, err = loadScript(ctx, conn, next.Record.Head(), script, patience, false)
 	}
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/grid/wire"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres/database"
@@ -133,7 +134,7 @@ func (c *cell) lose(cells ...*cell) {
 func admin(partial bool, settings ...string) caller.Caller {
 	return caller.Caller{
 		Session: caller.Session{Rights: caller.Admin, Settings: settings},
-		Partial: partial, Began: time.Now(), Confirm: func() error { return nil },
+		Partial: partial, Began: time.Now(), Confirm: func(commit.ID) error { return nil },
 	}
 }
 

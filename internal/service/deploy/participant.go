@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/commit"
+	"github.com/narugn/narugn/internal/base/sqltext"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/rpc"
@@ -83,7 +85,7 @@ func (s *Service) serveLoad(ctx context.Context, tx *transactions.Tx, task *grid
 		if err := record(ctx, conn.Driver(), request.Version, request.Script); err != nil {
 			return err
 		}
-		result.Report, err = loadScript(ctx, conn, request.Version, request.Script, patience)
+		result.Report, err = loadScript(ctx, conn, request.Version, request.Script, patience, request.DryRun)
 		return err
 	}
 	if err = s.change(ctx, tx, c); result.SpoilsDumps {
@@ -113,10 +115,13 @@ func runningJobs(ctx context.Context, conn *pgx.Conn) ([]string, error) {
 	return pgx.CollectRows(rows, pgx.RowTo[string])
 }
 
-func loadScript(ctx context.Context, conn database.Conn, v logic.Version, text string, patience time.Duration) (load.Report, error) {
+func loadScript(ctx context.Context, conn database.Conn, v logic.Version, text string, patience time.Duration, dryRun bool) (load.Report, error) {
 	script, err := parse(text)
 	if err != nil {
 		return load.Report{}, err
+	}
+	if dryRun {
+		script.Statements = slices.DeleteFunc(script.Statements, callsSetval)
 	}
 	settings, err := conn.Usable(ctx, v.Settings, text)
 	if err != nil {
@@ -128,6 +133,8 @@ func loadScript(ctx context.Context, conn database.Conn, v logic.Version, text s
 	}
 	return *report, nil
 }
+
+func callsSetval(s logic.Statement) bool { return sqltext.Statement{Text: s.Text}.CallsSetval() }
 
 func parse(text string) (*logic.Script, error) {
 	script, err := logic.Parse(text)

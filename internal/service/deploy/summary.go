@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/internal/service/deploy/load"
 )
 
@@ -60,6 +61,7 @@ func (d *deployment) summarize() summary {
 		add := func(l line) { s[l] = append(s[l], r.At) }
 		o := d.results[r.At]
 		switch {
+		case commit.Finishing(r):
 		case r.Outcome != grid.OK && d.caller.Partial:
 			add(line{ofFailures, "left out", "cell", r.Fault.GetMessage()})
 			continue

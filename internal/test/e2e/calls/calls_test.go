@@ -75,7 +75,7 @@ func TestWalkedStepsBetweenNeighbours(t *testing.T) {
 
 func TestEachCellRunsOnceInItsOwnTransaction(t *testing.T) {
 	a := caller(t, `SELECT exec('CREATE TABLE once (c cds)')`)
-	a.Exec(`BEGIN; SELECT execute_sync('run', 'INSERT INTO once SELECT here()'); SELECT exec('INSERT INTO once SELECT here()'); ROLLBACK`)
+	a.Exec(`BEGIN; SELECT execute_sync('run', 'INSERT INTO once SELECT here()'); SELECT exec('INSERT INTO once SELECT here()', atomic => false); ROLLBACK`)
 	assert.Equal(t, nineTimes("2"), onEveryCell(t, `SELECT count(*) FROM once WHERE c = here()`))
 
 	a.Exec(`BEGIN; INSERT INTO once VALUES (NULL)`)

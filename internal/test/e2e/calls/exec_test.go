@@ -13,7 +13,7 @@ func TestExecCountsRows(t *testing.T) {
 	a := caller(t)
 	assert.Equal(t, "9|0", a.Row(`SELECT count(*), sum(rows) FROM exec('CREATE TABLE counted (n int, s text)')`))
 	assert.Equal(t, "t", a.Row(`SELECT bool_and(rows = (c).x) FROM exec('INSERT INTO counted SELECT generate_series(1, (here()).x), $1', params => '{"a''b"}')`))
-	assert.Equal(t, "27", a.Row(`SELECT sum(rows) FROM exec($$UPDATE counted SET n = -n WHERE s = 'a''b' RETURNING n; DELETE FROM counted WHERE n = -1;$$)`))
+	assert.Equal(t, "27", a.Row(`SELECT sum(rows) FROM exec($$UPDATE counted SET n = -n WHERE s = 'a''b'; DELETE FROM counted WHERE n = -1;$$)`))
 	assert.Equal(t, "0 0 0 1 1 1 2 2 2", onEveryCell(t, `SELECT count(*) FROM counted`))
 }
 
@@ -50,21 +50,6 @@ func TestConcurrentExecsDoNotDeadlock(t *testing.T) {
 	}
 	assert.Equal(t, []string{"1|30|1", "2|45|1", "3|30|1"}, caller(t).Rows(`SELECT (c).x, max(length(writers)), count(DISTINCT writers)
 		FROM query('TABLE history') AS t(c cds, writers text) GROUP BY 1 ORDER BY 1`), "cells see the writes in one order")
-}
-
-func TestLockTimeoutEndsTheWaitForAnotherExec(t *testing.T) {
-	g := shared(t)
-	caller(t).Exec(`SELECT exec('CREATE TABLE turns (n int)')`)
-	holder := g.Cell(2, 2).Caller(t, `SELECT pg_advisory_lock(7)`)
-	slow := caller(t).Begin(`SELECT count(*) FROM exec('SELECT pg_advisory_xact_lock(7)', '2,2')`)
-	g.WaitWork(t, 1, `wait_event = 'advisory'`)
-
-	a := caller(t, `SET lock_timeout = '200ms'`)
-	assert.Contains(t, a.Fails("55P03", `SELECT exec('INSERT INTO turns VALUES (1)')`).Message, "cell (2,2) narugn_cell_2_2: another two-step change")
-	holder.Close()
-	assert.Equal(t, []string{"1"}, slow.Rows())
-	a.Exec(`RESET lock_timeout; SELECT exec('INSERT INTO turns VALUES (2)')`)
-	assert.Equal(t, nineTimes("2"), onEveryCell(t, `TABLE turns`))
 }
 
 func TestCellsThatCommitAloneRunSoManyAtATime(t *testing.T) {

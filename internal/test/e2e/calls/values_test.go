@@ -132,7 +132,7 @@ func TestForwardedSettingsApplyForOneCall(t *testing.T) {
 	assert.Equal(t, "|4MB", a.Row(read))
 	a.Exec(`SET narugn.forward = 'app.user_id, work_mem,app.never_set'`)
 	assert.Equal(t, `o'neil", \ 7|5MB`, a.Row(read))
-	assert.Equal(t, "9", a.Row(`SELECT sum(rows) FROM exec($$SELECT WHERE current_setting('app.user_id') LIKE 'o%'$$)`))
+	assert.Equal(t, "9", a.Row(`SELECT count(*) FROM exec_json($$SELECT WHERE current_setting('app.user_id') LIKE 'o%'$$)`))
 	assert.Equal(t, "5MB", a.Row(`SELECT DISTINCT output FROM execute_sync('value', 'SHOW work_mem')`))
 	assert.Equal(t, "|4MB", caller(t).Row(read))
 

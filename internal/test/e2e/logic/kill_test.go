@@ -11,7 +11,7 @@ import (
 	"github.com/narugn/narugn/internal/test/testgrid"
 )
 
-// gates let a test stop a cell at a step of a load. The last write of a load arms a trigger that runs inside its COMMIT.
+// gates let a test stop a cell at a step of a load. The last write of a load arms a trigger that runs when the cell votes.
 const gates = `
 	CREATE TABLE closed (step text);
 	CREATE FUNCTION gate(at text) RETURNS boolean LANGUAGE plpgsql AS $$
@@ -20,7 +20,7 @@ const gates = `
 		RETURN true;
 	END $$;
 	CREATE TABLE tripwire ();
-	CREATE FUNCTION trip() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM public.gate('commit'); RETURN NULL; END $$;
+	CREATE FUNCTION trip() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM public.gate('vote'); RETURN NULL; END $$;
 	CREATE CONSTRAINT TRIGGER trip AFTER INSERT ON tripwire DEFERRABLE FOR EACH ROW EXECUTE FUNCTION trip();
 	CREATE FUNCTION arm() RETURNS trigger LANGUAGE plpgsql AS $$
 	BEGIN SET CONSTRAINTS public.trip DEFERRED; INSERT INTO public.tripwire DEFAULT VALUES; RETURN NULL; END $$;
@@ -56,7 +56,7 @@ func (l *line) loadUntil(t *testing.T, script string, cell *testgrid.Cell, step 
 	l.caller.Exec(t, "SELECT exec($$INSERT INTO t (v) VALUES ('more')$$)")
 	l.rows++
 	cell.Exec(t, "INSERT INTO closed VALUES ($1)", step)
-	if step == "call" { // the load waits for it, with every write slot reserved
+	if step == "call" { // the load waits for it
 		cell.Caller(t).Begin("SELECT execute_on($1, 'wait')", strings.Trim(cell.At.String(), "()"))
 		cell.WaitRows(t, waiting, "1")
 	}
@@ -78,7 +78,7 @@ func TestKillAtEachStep(t *testing.T) {
 			for i, at := range []struct {
 				cell *testgrid.Cell
 				step string
-			}{{l.far, "call"}, {l.far, "script"}, {l.far, "copy"}, {l.caller, "copy"}, {l.caller, "commit"}, {l.far, "commit"}} {
+			}{{l.far, "call"}, {l.far, "script"}, {l.far, "copy"}, {l.caller, "copy"}, {l.caller, "vote"}, {l.far, "vote"}} {
 				load := l.loadUntil(t, gated(i+1), at.cell, at.step)
 				kill(t, l)
 				at.cell.Exec(t, "DELETE FROM closed")
@@ -89,7 +89,7 @@ func TestKillAtEachStep(t *testing.T) {
 				old, next := []string{fmt.Sprintf("%d: %d|3", l.version, l.rows)}, []string{fmt.Sprintf("%d: %d|3", i+1, l.rows)}
 				story := fmt.Sprintf("killed at %s on %v: %s", at.step, at.cell.At, testgrid.Explain(err))
 				switch {
-				case err == nil || at.step == "commit" && at.cell == l.far:
+				case err == nil:
 					require.Equal(t, next, got, story)
 				case testgrid.PgError(t, err).Code != "40003":
 					require.Equal(t, old, got, story)
@@ -102,21 +102,4 @@ func TestKillAtEachStep(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestALoadThatOneCellCommittedYieldsToTheMajority(t *testing.T) {
-	t.Parallel()
-	l := newLine(t)
-	load := l.loadUntil(t, gated(1), l.caller, "commit")
-	l.caller.Freeze(t)
-	l.caller.Exec(t, "DELETE FROM closed")
-	l.caller.WaitRows(t, "SELECT max(version) FROM logic_history", "2")
-	l.caller.Kill(t)
-	load.Fails("40003")
-
-	l.far.WaitState(t, l.caller, "down")
-	l.far.Caller(t, partial).Exec(loadSQL, gated(2))
-	l.caller.Start(t)
-	requireOneHistory(t, l.Grid)
-	require.Equal(t, []string{"2: 2|3"}, l.caller.Rows(t, answerSQL))
 }

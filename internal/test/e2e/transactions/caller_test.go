@@ -1,6 +1,7 @@
 package transactions_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -212,5 +213,22 @@ func TestBadTransactionsEndWithAReason(t *testing.T) {
 		c.Fails("54000", `SELECT count(*) FROM generate_series(1, 1001) AS n, exec('SELECT ' || n, '2,1')`)
 		c.Fails("54000", `SELECT count(*) FROM generate_series(1, 3) AS n, exec('SELECT length($1)', '2,1', ARRAY[repeat(n::text, 22 << 20)])`)
 		assert.Equal(t, "0 0 0", s.values())
+	})
+}
+
+func TestATimeoutMeansThatNothingHasCommitted(t *testing.T) {
+	onBoth(t, func(t *testing.T, s scene) {
+		committed := 0
+		for n := range 60 {
+			c := s.a.Caller(t, s.exec("SELECT 1"), fmt.Sprintf("SET statement_timeout = %d", 1+n/2))
+			if _, err := c.Conn.Exec(t.Context(), s.add(1)); err == nil {
+				committed++
+			} else {
+				assert.Equal(t, "57014", testgrid.PgError(t, err).Code)
+			}
+			c.Close()
+		}
+		s.requireNothingLeft()
+		assert.Equal(t, fmt.Sprintf("%d %[1]d %[1]d", committed), s.values())
 	})
 }

@@ -22,6 +22,9 @@ func TestADryRunChangesNothing(t *testing.T) {
 	assert.Contains(t, result.Stderr, "leaves out the statement on line 2")
 	assert.Equal(t, "c,data\n\"(2,1)\",\"{\"\"id\"\": 1}\"\n", dryRun("DELETE FROM @ WHERE id = 1 RETURNING id").OK(t))
 	assert.Contains(t, dryRun("INSERT INTO @_child VALUES (7)").Stderr, "violates foreign key")
+	planner := s.a.Caller(t)
+	planner.Exec(`SELECT logic_plan($1)`, s.sql("SELECT setval('public.@_ids', 100)"))
+	assert.Contains(t, planner.Notices[0].Message, "the plan leaves out this statement")
 	assert.Equal(t, "2|1 2|1 2|1", s.each("SELECT count(*), nextval('@_ids') FROM @"))
 
 	failed := s.a.Narugn(t, "exec", s.sql("INSERT INTO @_child VALUES (7) RETURNING id"))

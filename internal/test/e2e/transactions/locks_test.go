@@ -104,3 +104,12 @@ func TestACallerThatWaitsForItsOwnChangeIsTold(t *testing.T) {
 		assert.Equal(t, "0 0 0", s.values())
 	})
 }
+
+func TestAFurtherStepThatGetsNoConnectionFails(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, testgrid.New(t, 2, 1, testgrid.Packed(), testgrid.Flags("--pool", "5")))
+	for range 2 {
+		s.a.Caller(t, "BEGIN", s.exec("SELECT 1", "2,1"))
+	}
+	assert.Contains(t, s.a.Caller(t, "BEGIN", s.add(1, "1,1")).Fails("53300", s.add(1, "2,1")).Hint, "--pool")
+}
