@@ -56,7 +56,10 @@ func (s *server) open(ctx context.Context, db *database.DB, found bool) (*runnin
 		OnProblem:     func(problem string) { c.node.Publish(func(r *wire.Record) { r.Problem = problem }) },
 		OnRenamed:     func(name string) { c.node.Publish(func(r *wire.Record) { r.Database = name }) },
 		OnUninstalled: func() { c.stop(errClosed) },
-		OnDropped:     func() { c.stop(errDropped) },
+		OnCapacity: func(capacity int) {
+			c.node.Publish(func(r *wire.Record) { r.Pool, r.Capacity = s.pool, uint32(capacity) })
+		},
+		OnDropped: func() { c.stop(errDropped) },
 	}
 	err := c.start(ctx)
 	if err != nil {
@@ -131,7 +134,7 @@ func (c *runningCell) shutDown() {
 	p := c.process
 	defer p.stopping.Done()
 	c.looping.Wait()
-	c.node.Drain()
+	c.services.Changes.Drain()
 	if p.ctx.Err() != nil {
 		c.endpoint.Close()
 		return
@@ -160,6 +163,9 @@ func (c *runningCell) close() {
 	}
 	ctx, cancel := context.WithTimeout(c.process.ctx, 2*c.process.config.DeadAfter)
 	defer cancel()
+	if changes := c.services.Changes; changes != nil {
+		changes.Close()
+	}
 	c.db.Close(ctx)
 	c.node.Close()
 	c.process.drop(c)

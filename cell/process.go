@@ -150,9 +150,11 @@ func (p *Process) serveSQL() (err error) {
 	p.running.Go(func() {
 		<-p.ctx.Done()
 		// A caller whose change is committing has yet to hear so.
+		var draining sync.WaitGroup
 		for _, c := range p.served() {
-			c.node.Drain()
+			draining.Go(c.services.Changes.Drain)
 		}
+		draining.Wait()
 		server.Close()
 	})
 	return nil
@@ -233,6 +235,9 @@ func (p *Process) shutDownWhenStopped() {
 	p.stopping.Wait()
 	p.nodes.FinishRelaying()
 	p.nodes.Close()
+	for _, c := range p.served() {
+		c.services.Changes.Close()
+	}
 	for _, s := range p.servers {
 		if s.Server != nil {
 			s.Close()

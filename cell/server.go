@@ -3,6 +3,7 @@ package cell
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"slices"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/postgres/dsn"
@@ -29,6 +31,8 @@ type server struct {
 	whole   *pgx.ConnConfig   // set if the process serves every adopted database
 	// keepsPlaces says that the process passes calls on through the vacant places around its cells.
 	keepsPlaces bool
+	pool        uint64 // tells the grid which cells share these connections
+	changes     *commit.Shared
 
 	mu sync.Mutex
 	// unserved says, by name, why a database that may be a cell is not served, and trying which of those are still being tried.
@@ -50,7 +54,10 @@ func (p *Process) serversOf(config Config) (servers []*server, err error) {
 		}
 		s := byHosts[dsn.Server(login)]
 		if s == nil {
-			s = &server{process: p, address: net.JoinHostPort(login.Host, strconv.Itoa(int(login.Port))), unserved: map[string]string{}, trying: map[uint32]bool{}}
+			s = &server{
+				process: p, address: net.JoinHostPort(login.Host, strconv.Itoa(int(login.Port))), pool: rand.Uint64(), changes: commit.NewShared(),
+				unserved: map[string]string{}, trying: map[uint32]bool{},
+			}
 			byHosts[dsn.Server(login)], servers = s, append(servers, s)
 		}
 		if i < len(config.Databases) {

@@ -127,6 +127,7 @@ func Stored(r *wire.Record) *wire.Record {
 	kept := cloneRecord(r)
 	kept.Counter = max(kept.GetCounter(), 1) - 1
 	kept.Boot, kept.Process, kept.Started, kept.Links, kept.Problem, kept.Behind, kept.Refusals = 0, 0, 0, 0, "", "", nil
+	kept.Unfinished, kept.Awaits, kept.Pool, kept.Capacity = "", nil, 0, 0
 	return kept
 }
 

@@ -178,8 +178,6 @@ const (
 	quietTicks = 4
 	// Work whose way back is lost waits this long for the caller to come by another path.
 	orphanTicks = 2
-	// A held transaction rolls back after this long with no word from its caller.
-	holdTicks = 2 * ticksToNotice
 )
 
 func (h *Host) tick() time.Duration { return h.options.DeadAfter / ticksToNotice }
@@ -201,7 +199,6 @@ func (h *Host) keepTime() {
 			v.checkLinks()
 		}
 		for n := range h.nodes {
-			n.expireHolds(func(h *hold) bool { return now.After(h.expires) })
 			n.tasks.forgetOrigins(now, n.view)
 		}
 		h.mu.Unlock()

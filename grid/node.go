@@ -1,5 +1,5 @@
 // Package grid is the part of Narugn that knows no PostgreSQL and no network: coordinates,
-// polygons and targets, the map and its gossip, the crawl, and the two-step commit.
+// polygons and targets, the map and its gossip, and the crawl.
 //
 // A [Node] is one cell's share of it. Give the node its place with [Node.Join], its local work with
 // [Node.Handle], and a [Conn] to each neighbour with [Node.Attach] (or [Connect], in memory).
@@ -52,7 +52,6 @@ type Node struct {
 	links     [4]*link
 	branches  map[waveID]*branch
 	tasks     taskTable
-	holds     holdTable
 }
 
 // NewNode starts a node that has no place yet, on a host of its own. Close stops it.
@@ -69,7 +68,6 @@ func (h *Host) NewNode(logger *slog.Logger, onEvicted func(error)) *Node {
 	defer h.mu.Unlock()
 	n := h.newNode(Options{DeadAfter: h.options.DeadAfter, Logger: logger, OnEvicted: onEvicted})
 	n.view, n.self, n.handlers = newView(h), &wire.Record{}, map[string]Handler{}
-	n.handleSteps()
 	return n
 }
 
@@ -95,7 +93,7 @@ func (n *Node) DeadAfter() time.Duration { return n.options.DeadAfter }
 
 func (n *Node) tick() time.Duration { return n.host.tick() }
 
-// Close gives up the node's place, cancels the local work, rolls back what is held, and waits for all that.
+// Close gives up the node's place, cancels the local work, and waits for it.
 func (n *Node) Close() {
 	if n.ownsHost {
 		n.host.Close()
@@ -116,5 +114,4 @@ func (n *Node) close() {
 		n.dropLinks("the process is stopping")
 	}
 	n.tasks.cancelAll()
-	n.expireHolds(func(*hold) bool { return true })
 }

@@ -281,6 +281,10 @@ type Record struct {
 	Joining       bool                   `protobuf:"varint,25,opt,name=joining,proto3" json:"joining,omitempty"`                                                                             // it is new, and calls with no target leave it out until it has caught up
 	Moves         uint64                 `protobuf:"varint,26,opt,name=moves,proto3" json:"moves,omitempty"`                                                                                 // times that another database has taken over the cell, as after a restore
 	DatabaseId    uint32                 `protobuf:"varint,27,opt,name=database_id,json=databaseId,proto3" json:"database_id,omitempty"`
+	Pool          uint64                 `protobuf:"fixed64,28,opt,name=pool,proto3" json:"pool,omitempty"`                                                                              // the same for the cells that share their connections
+	Capacity      uint32                 `protobuf:"varint,29,opt,name=capacity,proto3" json:"capacity,omitempty"`                                                                       // how many of those cells one change can hold open at once
+	Unfinished    string                 `protobuf:"bytes,30,opt,name=unfinished,proto3" json:"unfinished,omitempty"`                                                                    // why it is behind with a change
+	Awaits        map[string]uint32      `protobuf:"bytes,31,rep,name=awaits,proto3" json:"awaits,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"` // by a cell's id: how many of the changes that this one has committed wait for it
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -502,6 +506,34 @@ func (x *Record) GetDatabaseId() uint32 {
 		return x.DatabaseId
 	}
 	return 0
+}
+
+func (x *Record) GetPool() uint64 {
+	if x != nil {
+		return x.Pool
+	}
+	return 0
+}
+
+func (x *Record) GetCapacity() uint32 {
+	if x != nil {
+		return x.Capacity
+	}
+	return 0
+}
+
+func (x *Record) GetUnfinished() string {
+	if x != nil {
+		return x.Unfinished
+	}
+	return ""
+}
+
+func (x *Record) GetAwaits() map[string]uint32 {
+	if x != nil {
+		return x.Awaits
+	}
+	return nil
 }
 
 // Opens a connection: from the dialler, back, and from the dialler once more with its verdict.
@@ -783,7 +815,6 @@ type Request struct {
 	First         uint32                 `protobuf:"varint,4,opt,name=first,proto3" json:"first,omitempty"` // the number of stops[0] within the wave
 	Walked        []*Step                `protobuf:"bytes,5,rep,name=walked,proto3" json:"walked,omitempty"`
 	Eager         bool                   `protobuf:"varint,6,opt,name=eager,proto3" json:"eager,omitempty"`
-	Txn           uint64                 `protobuf:"fixed64,7,opt,name=txn,proto3" json:"txn,omitempty"` // the two-step transaction that the work belongs to
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -858,13 +889,6 @@ func (x *Request) GetEager() bool {
 		return x.Eager
 	}
 	return false
-}
-
-func (x *Request) GetTxn() uint64 {
-	if x != nil {
-		return x.Txn
-	}
-	return 0
 }
 
 type Stop struct {
@@ -1149,7 +1173,7 @@ const file_wire_proto_rawDesc = "" +
 	"\tfull_name\x18\x04 \x01(\tR\bfullName\x12\x18\n" +
 	"\apolygon\x18\x05 \x01(\tR\apolygon\x12\x18\n" +
 	"\aconnstr\x18\x06 \x01(\tR\aconnstr\x12#\n" +
-	"\rlocal_connstr\x18\a \x01(\tR\flocalConnstr\"\x81\a\n" +
+	"\rlocal_connstr\x18\a \x01(\tR\flocalConnstr\"\xc5\b\n" +
 	"\x06Record\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acounter\x18\x02 \x01(\x04R\acounter\x12\x12\n" +
@@ -1182,13 +1206,22 @@ const file_wire_proto_rawDesc = "" +
 	"\ajoining\x18\x19 \x01(\bR\ajoining\x12\x14\n" +
 	"\x05moves\x18\x1a \x01(\x04R\x05moves\x12\x1f\n" +
 	"\vdatabase_id\x18\x1b \x01(\rR\n" +
-	"databaseId\x1a7\n" +
+	"databaseId\x12\x12\n" +
+	"\x04pool\x18\x1c \x01(\x06R\x04pool\x12\x1a\n" +
+	"\bcapacity\x18\x1d \x01(\rR\bcapacity\x12\x1e\n" +
+	"\n" +
+	"unfinished\x18\x1e \x01(\tR\n" +
+	"unfinished\x127\n" +
+	"\x06awaits\x18\x1f \x03(\v2\x1f.narugn.grid.Record.AwaitsEntryR\x06awaits\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
 	"\rRefusalsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x99\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n" +
+	"\vAwaitsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x99\x02\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12'\n" +
 	"\x04from\x18\x02 \x01(\v2\x13.narugn.grid.RecordR\x04from\x12\x11\n" +
@@ -1211,15 +1244,14 @@ const file_wire_proto_rawDesc = "" +
 	"\x05parts\x18\x05 \x03(\v2\x11.narugn.grid.PartR\x05parts\x12\x16\n" +
 	"\x06credit\x18\x06 \x01(\x04R\x06credit\x12\x16\n" +
 	"\x06cancel\x18\a \x01(\bR\x06cancel\x12\x16\n" +
-	"\x06detach\x18\b \x01(\bR\x06detach\"\xc3\x01\n" +
+	"\x06detach\x18\b \x01(\bR\x06detach\"\xb1\x01\n" +
 	"\aRequest\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12'\n" +
 	"\x05stops\x18\x03 \x03(\v2\x11.narugn.grid.StopR\x05stops\x12\x14\n" +
 	"\x05first\x18\x04 \x01(\rR\x05first\x12)\n" +
 	"\x06walked\x18\x05 \x03(\v2\x11.narugn.grid.StepR\x06walked\x12\x14\n" +
-	"\x05eager\x18\x06 \x01(\bR\x05eager\x12\x10\n" +
-	"\x03txn\x18\a \x01(\x06R\x03txn\"^\n" +
+	"\x05eager\x18\x06 \x01(\bR\x05eager\"^\n" +
 	"\x04Stop\x12\f\n" +
 	"\x01x\x18\x01 \x01(\x11R\x01x\x12\f\n" +
 	"\x01y\x18\x02 \x01(\x11R\x01y\x12\x14\n" +
@@ -1255,7 +1287,7 @@ func file_wire_proto_rawDescGZIP() []byte {
 	return file_wire_proto_rawDescData
 }
 
-var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_wire_proto_goTypes = []any{
 	(*Fault)(nil),   // 0: narugn.grid.Fault
 	(*Server)(nil),  // 1: narugn.grid.Server
@@ -1269,28 +1301,30 @@ var file_wire_proto_goTypes = []any{
 	(*Part)(nil),    // 9: narugn.grid.Part
 	nil,             // 10: narugn.grid.Record.TagsEntry
 	nil,             // 11: narugn.grid.Record.RefusalsEntry
+	nil,             // 12: narugn.grid.Record.AwaitsEntry
 }
 var file_wire_proto_depIdxs = []int32{
 	1,  // 0: narugn.grid.Record.server:type_name -> narugn.grid.Server
 	10, // 1: narugn.grid.Record.tags:type_name -> narugn.grid.Record.TagsEntry
 	11, // 2: narugn.grid.Record.refusals:type_name -> narugn.grid.Record.RefusalsEntry
-	2,  // 3: narugn.grid.Hello.from:type_name -> narugn.grid.Record
-	0,  // 4: narugn.grid.Hello.refusal:type_name -> narugn.grid.Fault
-	2,  // 5: narugn.grid.Hello.cluster:type_name -> narugn.grid.Record
-	5,  // 6: narugn.grid.Batch.frames:type_name -> narugn.grid.Frame
-	2,  // 7: narugn.grid.Batch.records:type_name -> narugn.grid.Record
-	6,  // 8: narugn.grid.Frame.request:type_name -> narugn.grid.Request
-	9,  // 9: narugn.grid.Frame.parts:type_name -> narugn.grid.Part
-	7,  // 10: narugn.grid.Request.stops:type_name -> narugn.grid.Stop
-	8,  // 11: narugn.grid.Request.walked:type_name -> narugn.grid.Step
-	0,  // 12: narugn.grid.Part.notice:type_name -> narugn.grid.Fault
-	0,  // 13: narugn.grid.Part.fault:type_name -> narugn.grid.Fault
-	2,  // 14: narugn.grid.Part.restarted:type_name -> narugn.grid.Record
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	12, // 3: narugn.grid.Record.awaits:type_name -> narugn.grid.Record.AwaitsEntry
+	2,  // 4: narugn.grid.Hello.from:type_name -> narugn.grid.Record
+	0,  // 5: narugn.grid.Hello.refusal:type_name -> narugn.grid.Fault
+	2,  // 6: narugn.grid.Hello.cluster:type_name -> narugn.grid.Record
+	5,  // 7: narugn.grid.Batch.frames:type_name -> narugn.grid.Frame
+	2,  // 8: narugn.grid.Batch.records:type_name -> narugn.grid.Record
+	6,  // 9: narugn.grid.Frame.request:type_name -> narugn.grid.Request
+	9,  // 10: narugn.grid.Frame.parts:type_name -> narugn.grid.Part
+	7,  // 11: narugn.grid.Request.stops:type_name -> narugn.grid.Stop
+	8,  // 12: narugn.grid.Request.walked:type_name -> narugn.grid.Step
+	0,  // 13: narugn.grid.Part.notice:type_name -> narugn.grid.Fault
+	0,  // 14: narugn.grid.Part.fault:type_name -> narugn.grid.Fault
+	2,  // 15: narugn.grid.Part.restarted:type_name -> narugn.grid.Record
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_wire_proto_init() }
@@ -1304,7 +1338,7 @@ func file_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_proto_rawDesc), len(file_wire_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

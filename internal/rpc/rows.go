@@ -49,11 +49,17 @@ type Rows struct {
 	WithCell bool
 	// WithShape tells the caller the columns.
 	WithShape bool
+	// Uncounted leaves the rows out of the count in the cell's report.
+	Uncounted bool
 
 	ctx    context.Context
 	cell   []byte
 	chunk  grid.Chunk
 	sentAt time.Time
+}
+
+func newRows(ctx context.Context, task *grid.Task) *Rows {
+	return &Rows{Task: task, ctx: ctx, cell: []byte(task.Here().String())}
 }
 
 // Shape sends a statement's columns, if the caller wants them.
@@ -69,6 +75,8 @@ func (e *Rows) Row(values [][]byte) error {
 	steps := len(e.chunk.Data) / stepBytes
 	if e.WithCell {
 		e.chunk.Data = AppendRow(e.chunk.Data, e.cell, values...)
+	} else if len(values) == 0 {
+		e.chunk.Data = append(e.chunk.Data, 'D', 0, 0, 0, 6, 0, 0)
 	} else {
 		e.chunk.Data = AppendRow(e.chunk.Data, values[0], values[1:]...)
 	}
@@ -95,6 +103,9 @@ func (e *Rows) Flush() error {
 	chunk := e.chunk
 	if e.chunk = (grid.Chunk{}); chunk.Head == nil && chunk.Rows == 0 && chunk.Notice == nil {
 		return nil
+	}
+	if e.Uncounted {
+		chunk.Rows = 0
 	}
 	return e.Task.Emit(e.ctx, chunk)
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/narugn/narugn/internal/service/membership"
 	"github.com/narugn/narugn/internal/service/notify"
 	"github.com/narugn/narugn/internal/service/stats"
+	"github.com/narugn/narugn/internal/service/transactions"
 )
 
 // Services are what the SQL functions of one cell ask.
@@ -33,6 +34,7 @@ type Services struct {
 	Node       *grid.Node
 	DB         *database.DB
 	Calls      *calls.Service
+	Changes    *transactions.Service
 	Deploy     *deploy.Service
 	Jobs       *jobs.Service
 	Membership *membership.Service
@@ -84,6 +86,7 @@ func New(services Services) *Endpoint {
 	e.bindLogic()
 	e.bindJobs()
 	e.bindMonitoring()
+	e.bindTransactions()
 	return e
 }
 

@@ -4,14 +4,17 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgerrcode"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/rpc"
+	"github.com/narugn/narugn/internal/service/transactions"
 )
 
 // operation is one kind of request.
@@ -44,6 +47,7 @@ type request struct {
 	name     string
 	args     json.RawMessage
 	readOnly bool
+	position transactions.Position
 	values   map[string]caller.Value
 	session  *session
 }
@@ -86,7 +90,7 @@ func parseRequest(text string) (*request, error) {
 	r := &request{}
 	var values []string
 	var forwarded map[string]string
-	fields := [...]any{&r.name, &r.args, &r.caller.Began, &r.readOnly, &values, &forwarded}
+	fields := [...]any{&r.name, &r.args, &r.caller.Began, &r.readOnly, &values, &forwarded, &r.position, &r.caller.Role}
 	if err := json.Unmarshal([]byte(text), &fields); err != nil || len(values) != len(caller.Names) {
 		return nil, grid.Faultf(grid.CodeProtocol, "the request is malformed").WithHint("Restart the cell's process with the current release.")
 	}
@@ -102,9 +106,9 @@ func parseRequest(text string) (*request, error) {
 
 // admit checks that the session may make the request, and makes its caller.
 func (r *request) admit(op operation) error {
-	began := r.caller.Began
+	began, role := r.caller.Began, r.caller.Role
 	c, err := caller.New(r.session.rights, r.values)
-	c.Began, c.PID, c.Confirm = began, r.session.pid, r.confirm
+	c.Began, c.Role, c.PID, c.Confirm = began, role, r.session.pid, r.confirm
 	r.caller = c
 	switch {
 	case err != nil:
@@ -121,8 +125,8 @@ func (r *request) admit(op operation) error {
 }
 
 // confirm asks the backend whether it still wants a change, which a cancelled one does not answer.
-func (r *request) confirm() error {
-	if reply, err := r.ask("COMMIT"); err != nil || reply != "commit" {
+func (r *request) confirm(id commit.ID) error {
+	if reply, err := r.ask("COMMIT", []byte(strconv.Quote(string(id)))); err != nil || reply != "commit" {
 		r.hangUp()
 		return grid.Faultf(grid.CodeCancelled, "the caller went away before the commit")
 	}
@@ -133,9 +137,9 @@ func (r *request) confirm() error {
 const askWithin = 10 * time.Second
 
 // ask ends the answer so far with a question, and reads the backend's reply.
-func (r *request) ask(question string) (string, error) {
+func (r *request) ask(question string, about []byte) (string, error) {
 	conn := r.session.conn
-	if err := cmp.Or(r.pause(question), conn.Net.SetReadDeadline(time.Now().Add(askWithin))); err != nil {
+	if err := cmp.Or(r.pause(question, about), conn.Net.SetReadDeadline(time.Now().Add(askWithin))); err != nil {
 		return "", err
 	}
 	reply, err := receive(conn)

@@ -14,6 +14,7 @@ import (
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/frontend/listener"
+	"github.com/narugn/narugn/internal/service/transactions"
 )
 
 var errNotOurs = errors.New("this login is for Narugn's SQL functions only")
@@ -41,8 +42,9 @@ type backend struct {
 
 // lastCall is a call's outcomes, once it has ended.
 type lastCall struct {
-	ended   chan struct{}
-	reports []grid.Report
+	ended    chan struct{}
+	reports  []grid.Report
+	position transactions.Position
 }
 
 func (e *Endpoint) serve(ctx context.Context, conn *listener.Conn, rights caller.Rights) error {
@@ -131,7 +133,7 @@ func (e *Endpoint) respond(ctx context.Context, s *session, text string, respons
 
 func (r *request) answer(ctx context.Context, op operation) (err error) {
 	s := r.session
-	call := &lastCall{}
+	call := &lastCall{position: r.position}
 	if op.isCall {
 		call.ended = make(chan struct{})
 		defer close(call.ended)
@@ -149,8 +151,8 @@ func (r *request) answer(ctx context.Context, op operation) (err error) {
 	return err
 }
 
-// lastCall returns the outcomes of the backend's last call. If that was cut off, it waits for the cells to stop.
-func (s *session) lastCall(ctx context.Context) ([]grid.Report, error) {
+// lastCall returns the backend's last call. If that was cut off, it waits for the cells to stop.
+func (s *session) lastCall(ctx context.Context) (*lastCall, error) {
 	if s.replaced != nil {
 		select {
 		case <-s.replaced:
@@ -162,11 +164,11 @@ func (s *session) lastCall(ctx context.Context) ([]grid.Report, error) {
 	call := s.backend.lastCall
 	s.backend.mu.Unlock()
 	if call == nil {
-		return nil, nil
+		return &lastCall{}, nil
 	}
 	select {
 	case <-call.ended:
-		return call.reports, nil
+		return call, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

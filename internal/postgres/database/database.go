@@ -33,6 +33,8 @@ type Events struct {
 	OnProblem func(problem string)
 	OnRenamed func(name string)
 	OnDropped func()
+	// OnCapacity is told how many of the server's databases one piece of work can hold open at once.
+	OnCapacity func(capacity int)
 	// OnUninstalled is told that the database, when it came back, no longer had the core.
 	OnUninstalled func()
 }
@@ -50,7 +52,7 @@ type DB struct {
 	defaults  atomic.Pointer[map[string]string] // the owner's own values of the callers' settings
 	user      restrictedLogin
 	listeners map[string][]func()
-	onConnect []func(context.Context, *pgx.Conn) error
+	onConnect []func(context.Context) error
 
 	problem                           atomic.Pointer[string] // nil while the database is in use
 	claimed, started, closed, refused atomic.Bool
@@ -136,19 +138,33 @@ func (db *DB) claim(ctx context.Context, conn *pgx.Conn, wait bool) error {
 	return err
 }
 
-// OnConnect has prepare called with a connection for bookkeeping, at Start and each time that the server is back,
-// before the database takes work. It must not ask for another connection. After an error it is called again.
-func (db *DB) OnConnect(prepare func(context.Context, *pgx.Conn) error) {
+// OnResume has prepare called at Start and each time that the server is back, before the database takes work.
+// After an error it is called again.
+func (db *DB) OnResume(prepare func(context.Context) error) {
 	db.onConnect = append(db.onConnect, prepare)
+}
+
+// OnConnect is [DB.OnResume] with a connection for bookkeeping. Prepare must not ask for another.
+func (db *DB) OnConnect(prepare func(context.Context, *pgx.Conn) error) {
+	db.OnResume(func(ctx context.Context) error {
+		return db.Use(ctx, func(conn *pgx.Conn) error { return prepare(ctx, conn) })
+	})
+}
+
+func (db *DB) tellCapacity() {
+	if db.started.Load() && db.OnCapacity != nil {
+		db.OnCapacity(db.server.pool.Capacity())
+	}
 }
 
 // Start opens the database for work, and keeps it so until Close.
 func (db *DB) Start(ctx context.Context) error {
 	held := db.server.Held()
-	if err := db.Use(ctx, func(conn *pgx.Conn) error { return db.prepare(ctx, conn) }); err != nil {
+	if err := db.prepare(ctx); err != nil {
 		return postgres.Fault(err)
 	}
 	db.started.Store(true)
+	db.tellCapacity()
 	if db.setProblem(""); held.Err() != nil {
 		db.setProblem("its database stopped answering")
 		db.server.running.Go(func() { db.keepResuming(db.server.ctx) })
@@ -156,9 +172,9 @@ func (db *DB) Start(ctx context.Context) error {
 	return nil
 }
 
-func (db *DB) prepare(ctx context.Context, conn *pgx.Conn) error {
+func (db *DB) prepare(ctx context.Context) error {
 	for _, prepare := range db.onConnect {
-		if err := prepare(ctx, conn); err != nil {
+		if err := prepare(ctx); err != nil {
 			return err
 		}
 	}
@@ -168,12 +184,10 @@ func (db *DB) prepare(ctx context.Context, conn *pgx.Conn) error {
 // resume claims and prepares the database again.
 func (db *DB) resume(ctx context.Context) error {
 	held := db.server.Held()
-	err := db.Use(ctx, func(conn *pgx.Conn) error {
-		if err := db.claim(ctx, conn, false); err != nil {
-			return err
-		}
-		return db.prepare(ctx, conn)
-	})
+	err := db.Use(ctx, func(conn *pgx.Conn) error { return db.claim(ctx, conn, false) })
+	if err == nil {
+		err = db.prepare(ctx)
+	}
 	if err = cmp.Or(err, held.Err()); err == nil {
 		db.setProblem("")
 	} else if grid.AsFault(postgres.Fault(err)).GetCode() == pgerrcode.UndefinedTable && db.OnUninstalled != nil {

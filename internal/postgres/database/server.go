@@ -151,7 +151,12 @@ func (s *Server) probe(ctx context.Context, conn *pgx.Conn) error {
 	if err != nil {
 		return err
 	}
-	s.pool.SetLimit(cmp.Or(s.config.MaxConnections, max(MinConnections, maxConnections/4/max(processes, 1))) - 1)
+	if limit := cmp.Or(s.config.MaxConnections, max(MinConnections, maxConnections/4/max(processes, 1))); limit != s.Use().Limit {
+		s.pool.SetLimit(limit - 1)
+		for _, db := range s.all() {
+			db.tellCapacity()
+		}
+	}
 	if s.config.Alone {
 		s.pool.CloseIdle(idleFor/2, 2)
 	} else {

@@ -11,6 +11,7 @@ import (
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/rpc"
+	"github.com/narugn/narugn/internal/service/transactions"
 )
 
 // Query is a read-only statement.
@@ -22,6 +23,8 @@ type Query struct {
 	Exact bool
 	// Describe gives the shape, and runs nothing.
 	Describe bool
+	// Writes lets a statement that writes be described.
+	Writes bool
 }
 
 type queryWork struct {
@@ -45,7 +48,7 @@ func (s *Service) Query(ctx context.Context, c caller.Caller, target grid.Target
 	case len(statements) > 1:
 		return nil, grid.Faultf(grid.CodeSyntax, "a query is one statement, and this text has %d", len(statements)).
 			WithHint("Make a call for each, or use exec for a script of writes.")
-	case slices.Contains(writes, keyword):
+	case slices.Contains(writes, keyword) && !(query.Describe && query.Writes):
 		return nil, grid.Faultf(pgerrcode.ReadOnlySQLTransaction, "a query is read-only, and cannot run %s", keyword).WithHint(execHint)
 	case query.JSON && !fitsInWith(statements[0]):
 		return nil, grid.Faultf(grid.CodeUnsupported, "query_json cannot run %s", keyword).WithHint("Use query, with a column list.")
@@ -58,12 +61,14 @@ func (s *Service) Query(ctx context.Context, c caller.Caller, target grid.Target
 		return nil, err
 	}
 	defer s.running.Add(-1)
-	session, err := s.enter(ctx, c, statements...)
+	session, leave, err := s.enter(ctx, c, target, cells, statements...)
 	if err != nil {
 		return nil, err
 	}
-	defer s.origin.RUnlock()
-	return queryOp.Run(ctx, s.Node, rpc.CallOf(c, cells), queryWork{session, query}, sink)
+	defer leave()
+	call := callOf(c, cells, session)
+	call.Reads = true
+	return queryOp.Run(ctx, s.Node, call, queryWork{session, query}, sink)
 }
 
 func fitsInWith(statement sqltext.Statement) bool {
@@ -90,8 +95,8 @@ func wrap(sql string, asJSON, exact bool) string {
 	return sql
 }
 
-func (s *Service) serveQuery(ctx context.Context, rows *rpc.Rows, query queryWork) error {
-	w, err := s.acquire(ctx, rows.Task, query.Session, query.SQL)
+func (s *Service) serveQuery(ctx context.Context, tx *transactions.Tx, rows *rpc.Rows, query queryWork) error {
+	w, err := s.acquire(ctx, tx, rows.Task, query.Session, query.SQL)
 	if err != nil {
 		return err
 	}

@@ -13,10 +13,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/grid/wire"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres/install"
 	"github.com/narugn/narugn/internal/service/deploy"
+	"github.com/narugn/narugn/internal/service/transactions"
 	"github.com/narugn/narugn/internal/test/testgrid"
 )
 
@@ -66,11 +68,13 @@ func (c *cell) start() {
 	require.NoError(c.t, server.Start(c.t.Context()))
 	db := c.Claim(c.t, server)
 	noCalls := func(context.Context) (func(), error) { return func() {}, nil }
-	c.Service = deploy.New(deploy.Config{Node: node, DB: db, PauseCalls: noCalls, Logger: logger})
+	changes := transactions.New(node, db, commit.NewShared(), logger)
+	c.Service = deploy.New(deploy.Config{Node: node, DB: db, Changes: changes, PauseCalls: noCalls, Logger: logger})
 	require.NoError(c.t, db.Start(c.t.Context()))
 	require.NoError(c.t, node.Join(&wire.Record{Id: c.Name, X: c.x, Y: 1, Server: &wire.Server{Id: "local"}}, nil))
 	c.stop = sync.OnceFunc(func() {
 		node.Close()
+		changes.Close()
 		server.Close()
 	})
 	c.t.Cleanup(c.stop)
@@ -127,7 +131,7 @@ func (c *cell) lose(cells ...*cell) {
 func admin(partial bool, settings ...string) caller.Caller {
 	return caller.Caller{
 		Session: caller.Session{Rights: caller.Admin, Settings: settings},
-		Partial: partial, Began: time.Now(), Confirm: func() error { return nil },
+		Partial: partial, Began: time.Now(), Confirm: func(commit.ID) error { return nil },
 	}
 }
 

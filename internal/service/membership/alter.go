@@ -39,6 +39,8 @@ func (s *Service) remove(ctx context.Context, m *grid.Map, at grid.Coord) error 
 	} else if m.WouldCut(member) {
 		return grid.Faultf(grid.CodeNotReady, "removing cell %s would cut the grid in two", member.Name()).
 			WithHint("Add a cell that makes another way round, or remove the cells beyond it first.")
+	} else if err := s.Settle(ctx, at); err != nil {
+		return err
 	}
 	tombstone := grid.Tombstone(member.Record)
 	made, via := context.WithoutCancel(ctx), s

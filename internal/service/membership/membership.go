@@ -32,6 +32,8 @@ type Config struct {
 	OnLeft, OnReleased func()
 	// OnLost is told that the database is no longer the cell that this process started with.
 	OnLost func(error)
+	// Settle ends the changes of a cell that is about to be removed, or says why it cannot.
+	Settle func(context.Context, grid.Coord) error
 }
 
 // Service is one cell's membership.

@@ -57,7 +57,10 @@ func (p process) start(t *testing.T, db *testgrid.Database) *member {
 	node := p.nodes.NewNode(quiet, func(error) { m.Leave() })
 	node.Publish(func(r *wire.Record) { r.Database, r.DatabaseId = db.Name, opened.ID() })
 	ctx, cancel := context.WithCancel(t.Context())
-	m.Service = p.registry.New(ctx, membership.Config{Node: node, DB: opened, Logger: quiet, OnLeft: func() {}, OnLost: func(err error) { t.Error(err) }})
+	m.Service = p.registry.New(ctx, membership.Config{
+		Node: node, DB: opened, Logger: quiet, OnLeft: func() {}, OnLost: func(err error) { t.Error(err) },
+		Settle: func(context.Context, grid.Coord) error { return nil },
+	})
 	require.NoError(t, opened.Start(ctx))
 	require.Empty(t, p.registry.Join(ctx, m.Service))
 	m.stop = sync.OnceFunc(func() {
