@@ -187,7 +187,7 @@ func (c client) Repeat(ctx context.Context, repeat commit.Repeat) (again commit.
 			return again, err
 		}
 	}
-	if t.repeats, again.Tx = true, t; slices.ContainsFunc(t.writes, func(w write) bool { return w.Risky }) {
+	if t.repeats, again.Tx = !repeat.First, t; slices.ContainsFunc(t.writes, func(w write) bool { return w.Risky }) {
 		again.Risk = "it differs"
 	}
 	return again, nil

@@ -37,6 +37,9 @@ func (m *Manager) awaitChanges(ctx context.Context) (behind *grid.Fault, err err
 		}
 		if p != nil {
 			behind, deadline = p.fault(), p.leaseEnd.Add(m.lease())
+			if p.working.After(p.leaseEnd) {
+				deadline = p.working.Add(m.lease())
+			}
 		}
 		hopeless, changed := p != nil && p.needsAdmin, m.nextChange()
 		m.mu.Unlock()

@@ -39,6 +39,7 @@ type part struct {
 	firm        bool   // the change has locks that stepping back would not free
 	heard       time.Time
 	leaseEnd    time.Time // calls that come later wait for the part to end
+	working     time.Time // when a wide change was last known to be on its way to the cell
 	leased      bool      // otherwise all calls do
 	prepared    bool
 	wide        bool

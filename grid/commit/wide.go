@@ -133,9 +133,14 @@ func (m *Manager) runWide(ctx context.Context, task *grid.Task, p *part, step St
 // renewWide asks whether the caller of a decided change still waits, in which case the cell can go on serving calls.
 func (m *Manager) renewWide(p *part) (awaited bool) {
 	r, asked, _ := m.inquire(p, ruling.isAwaited)
-	if r.Awaited {
-		m.locked(func() { m.renewLease(p, asked) })
-	}
+	m.locked(func() {
+		switch {
+		case r.Awaited && p.conditional: // its caller knows already, so calls only wait for longer
+			p.working = asked
+		case r.Awaited:
+			m.renewLease(p, asked)
+		}
+	})
 	return r.Awaited && time.Since(asked) < m.lease()
 }
 
