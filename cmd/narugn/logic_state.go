@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -58,18 +60,19 @@ func newLogicDropCommand() *cobra.Command {
 	cell, partial := cellFlags(cmd), partialFlag(cmd)
 	cell.output = output{format: rowfmt.Table, cellColumn: "c"} // its sentence names cells as a table does
 	cmd.RunE = cell.withCell(func(ctx context.Context, s *session, args []string) error {
-		return s.call(ctx, *partial, func() error {
-			var cells []string
-			err := s.QueryRow(ctx, `SELECT ARRAY(SELECT c::text FROM narugn.exec('SELECT WHERE narugn.drop_set_aside($1)', params => ARRAY[$1])
-				WHERE rows > 0)`, args[0]).Scan(&cells)
-			switch {
-			case err != nil:
-				return err
-			case len(cells) == 0:
+		var cells []string
+		err := s.call(ctx, *partial, func() error {
+			err := s.QueryRow(ctx, `SELECT ARRAY(SELECT c::text FROM narugn.exec_json('SELECT WHERE narugn.drop_set_aside($1)', params => ARRAY[$1]))`,
+				args[0]).Scan(&cells)
+			if err == nil && len(cells) == 0 {
 				return withHint(fmt.Errorf("no State named %q is set aside", args[0]), "'narugn logic state' lists it.")
 			}
-			return s.say("Dropped %s on %s.", args[0], someCells(s.databases, cells))
+			return err
 		})
+		if err != nil && !errors.Is(err, errPartial) {
+			return err
+		}
+		return cmp.Or(s.say("Dropped %s on %s.", args[0], someCells(s.databases, cells)), err)
 	})
 	return cmd
 }

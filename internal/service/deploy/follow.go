@@ -75,6 +75,9 @@ func (s *Service) tryToFollow(ctx context.Context, m *grid.Map) bool {
 		reports, err = change.Commit(ctx)
 	}
 	if errors.Is(err, commit.ErrStopped) {
+		if reports[0].Outcome == grid.Behind { // a change has come between, and says so itself if it is stuck
+			return s.DB.Logic.Version() != before
+		}
 		err = cmp.Or(reports[0].Fault, commit.ErrStopped)
 	}
 	if err != nil && ctx.Err() == nil {

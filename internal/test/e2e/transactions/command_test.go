@@ -34,11 +34,10 @@ func TestADryRunChangesNothing(t *testing.T) {
 
 func TestAnAdminSeesAndSettlesWhatIsUnfinished(t *testing.T) {
 	s := newBreakable(t, "stock")
-	holder, done := s.a.Caller(t, "BEGIN; LOCK narugn.change_decision"), make(chan testgrid.Result)
-	go func() { done <- s.a.Narugn(t, "exec", s.sql("TRUNCATE @")) }()
-	s.a.WaitRows(t, `SELECT count(*) FROM pg_locks WHERE relation = 'narugn.change_decision'::regclass AND NOT granted`, "1")
+	done := make(chan testgrid.Result)
+	decide := s.holdDecision(func() { go func() { done <- s.a.Narugn(t, "exec", s.sql("TRUNCATE @")) }() })
 	s.z.Kill(t)
-	holder.Close()
+	decide()
 	result := <-done
 	require.Equal(t, 3, result.Status, result.Stderr)
 	id := changeID.FindString(result.Stderr)

@@ -32,11 +32,17 @@ func newBreakable(t *testing.T, name string) scene {
 
 // voted starts a statement on the first cell, and returns once the cells have voted. The decision is stored when decide is called.
 func (s scene) voted(c *testgrid.Caller, sql string) (call *testgrid.Pending, decide func()) {
+	decide = s.holdDecision(func() { call = c.Begin(sql) })
+	return call, decide
+}
+
+// holdDecision is voted for a change that begin starts in any way.
+func (s scene) holdDecision(begin func()) (decide func()) {
 	s.a.WaitRows(s.t, `SELECT count(*) FROM narugn.change_decision`, "0")
 	holder := s.a.Caller(s.t, "BEGIN; LOCK narugn.change_decision")
-	call = c.Begin(sql)
+	begin()
 	s.a.WaitRows(s.t, `SELECT count(*) FROM pg_locks WHERE relation = 'narugn.change_decision'::regclass AND NOT granted`, "1")
-	return call, holder.Close
+	return holder.Close
 }
 
 func (s scene) crashDatabase() {
