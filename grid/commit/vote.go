@@ -168,7 +168,8 @@ func (m *Manager) finishVoted(p *part, commit bool) {
 	}
 	ctx, cancel := context.WithTimeout(m.ctx, 6*m.patience())
 	defer cancel()
-	ending, err := RolledBack, error(nil)
+	var err error
+	ending := RolledBack
 	switch tx := m.takeTx(p); {
 	case tx != nil && commit:
 		ending, err = Committed, tx.Commit(ctx)

@@ -83,7 +83,7 @@ func (p *pipeline) run(ctx context.Context, sink Sink) (at progress) {
 	interrupt := func() { delivered <- c.interrupt(finished) }
 	stop := context.AfterFunc(ctx, interrupt)
 	defer func() {
-		if close(finished); !stop() && !(p.outlastsCancel && <-delivered) {
+		if close(finished); !stop() && (!p.outlastsCancel || !<-delivered) {
 			c.broken.Store(true) // the cancel could still land on the next call
 		}
 	}()

@@ -60,8 +60,9 @@ func (s *session) readAhead() {
 		if !p.inChange || p.running == nil {
 			continue
 		}
-		rest, err := slices.Clone(p.pending), error(nil)
-		for err = p.refill(); err == nil; err = p.refill() {
+		rest := slices.Clone(p.pending)
+		err := p.refill()
+		for ; err == nil; err = p.refill() {
 			if rest = append(rest, p.pending...); len(rest) > maxKeptBytes {
 				err = p.end(errTooManyRows("Read the cursor to its end before the next statement, or open it before the first write."))
 				break

@@ -162,10 +162,10 @@ func (s *Service) acquire(ctx context.Context, tx *transactions.Tx, task *grid.T
 		giveBack := s.Changes.Lend(session.Beside, commit.Session(w.PID()))
 		w.done = func() { giveBack(); s.DB.Logic.RUnlock() }
 	}
-	switch {
-	case session.Residue == inSession:
+	switch session.Residue {
+	case inSession:
 		w.Retire()
-	case session.Residue == inEverySession:
+	case inEverySession:
 		w.Conn = w.RetiringAll()
 	}
 	return w, nil

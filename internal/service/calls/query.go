@@ -48,7 +48,7 @@ func (s *Service) Query(ctx context.Context, c caller.Caller, target grid.Target
 	case len(statements) > 1:
 		return nil, grid.Faultf(grid.CodeSyntax, "a query is one statement, and this text has %d", len(statements)).
 			WithHint("Make a call for each, or use exec for a script of writes.")
-	case slices.Contains(writes, keyword) && !(query.Describe && query.Writes):
+	case slices.Contains(writes, keyword) && (!query.Describe || !query.Writes):
 		return nil, grid.Faultf(pgerrcode.ReadOnlySQLTransaction, "a query is read-only, and cannot run %s", keyword).WithHint(execHint)
 	case query.JSON && !fitsInWith(statements[0]):
 		return nil, grid.Faultf(grid.CodeUnsupported, "query_json cannot run %s", keyword).WithHint("Use query, with a column list.")

@@ -273,7 +273,7 @@ func (t *Transaction) commit(ctx context.Context, e Ending) ([]grid.Report, erro
 	if e.Conditional {
 		return t.Offer(ctx)
 	}
-	return t.Change.Commit(ctx)
+	return t.Commit(ctx)
 }
 
 // How often the watcher asks the database: often at first, since most transactions are short, and then rarely.
