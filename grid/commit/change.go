@@ -24,10 +24,11 @@ type Change struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
-	turn    turn // held by the call in progress, and guards the next four
+	turn    turn // held by the call in progress, and guards the next five
 	serial  uint32
 	touched map[grid.Coord]bool         // the cells that may have a part
 	leftOut map[grid.Coord]*grid.Report // by a partial step
+	rivals  map[grid.Coord]*grid.Report // likewise, for the second of two cells that claim one place
 	isWide  bool
 
 	// Trial says that the change never commits, and Light that its steps keep no connection. Set them before the first step.
@@ -54,7 +55,7 @@ type doneStep struct {
 // Begin opens a change. The caller's session in this cell's database, if it has one, counts as the change's own in a deadlock.
 func (m *Manager) Begin(info Info, caller Session) (*Change, error) {
 	info.Coordinator, info.At = m.self(), time.Now()
-	c := &Change{m: m, turn: newTurn(), caller: caller, info: info, status: statusOpen, touched: map[grid.Coord]bool{}, leftOut: map[grid.Coord]*grid.Report{}}
+	c := &Change{m: m, turn: newTurn(), caller: caller, info: info, status: statusOpen, touched: map[grid.Coord]bool{}, leftOut: map[grid.Coord]*grid.Report{}, rivals: map[grid.Coord]*grid.Report{}}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch {
@@ -228,7 +229,12 @@ func (c *Change) reports(outcome grid.Outcome) []grid.Report {
 			byCell[r.At] = grid.Report{At: r.At, Outcome: outcome, Rows: sum.Rows + r.Rows, Took: sum.Took + r.Took}
 		}
 	}
-	return slices.SortedFunc(maps.Values(byCell), func(a, b grid.Report) int { return a.At.Compare(b.At) })
+	reports := slices.Collect(maps.Values(byCell))
+	for _, r := range c.rivals {
+		reports = append(reports, *r)
+	}
+	slices.SortStableFunc(reports, func(a, b grid.Report) int { return a.At.Compare(b.At) })
+	return reports
 }
 
 // reportOn returns the report of a cell that has one, from reports that are in order.

@@ -221,9 +221,12 @@ func (s *stepRun) keep() {
 	}
 	done := doneStep{Step: s.work.Step, serial: s.number}
 	for i, r := range s.reports {
-		if r.Outcome == grid.OK {
+		switch {
+		case r.Outcome == grid.OK:
 			done.reports = append(done.reports, r)
-		} else if i == 0 || s.reports[i-1].At != r.At {
+		case i > 0 && s.reports[i-1].At == r.At:
+			s.rivals[r.At] = &r
+		default:
 			s.leftOut[r.At] = &r
 		}
 	}
