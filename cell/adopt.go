@@ -3,11 +3,28 @@ package cell
 import (
 	"context"
 
+	"github.com/narugn/narugn/internal/postgres/install"
 	"github.com/narugn/narugn/internal/service/fleet"
 )
 
 // Adoption says which databases of a PostgreSQL server become cells, and where.
 type Adoption = fleet.Adoption
+
+// Watcher is told how an [Adoption] or a [Removal] goes.
+type Watcher = fleet.Watcher
+
+// Harm is something that Narugn refuses to risk unless it is confirmed.
+type Harm = install.Harm
+
+// The harms.
+const (
+	// HarmReplication is that a subscriber to all of a database's tables stops until it has Narugn's too.
+	HarmReplication = install.Replication
+	// HarmBackups is that pg_dump, as a member of pg_read_all_data, fails unless it leaves out Narugn's tokens.
+	HarmBackups = install.Backups
+	// HarmTakeover is that copies from another PostgreSQL server take the places of cells that may still run there.
+	HarmTakeover = fleet.Takeover
+)
 
 // Adopted is a database that an [Adoption] matched.
 type Adopted = fleet.Adopted

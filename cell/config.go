@@ -74,6 +74,9 @@ type Config struct {
 	// DeadAfter is the time within which a silent neighbour or database is noticed. Give every cell the same.
 	DeadAfter time.Duration
 
+	// Confirmed are the harms that do not stop an install or an upgrade of the core.
+	Confirmed []Harm
+
 	// Slots is how many segments of jobs each cell runs at once.
 	Slots int
 	// Programs are the programs that jobs may run, as paths by task name.

@@ -82,7 +82,7 @@ func (s *server) connect(ctx context.Context) (err error) {
 	for failures := range slotRetries.Tries(ctx) {
 		s.Server, err = database.Connect(ctx, database.ServerConfig{
 			Config:         owner.Config{Logins: logins, DeadAfter: p.config.DeadAfter, Logger: logger},
-			MaxConnections: p.config.MaxConnections, Pool: p.config.Pool, Alone: !s.keepsPlaces,
+			MaxConnections: p.config.MaxConnections, Pool: p.config.Pool, Alone: !s.keepsPlaces, Confirmed: p.config.Confirmed,
 		})
 		if err == nil || grid.AsFault(err).GetCode() != pgerrcode.TooManyConnections {
 			break

@@ -115,6 +115,21 @@ BEGIN
 END
 $body$;
 
+-- A dump ends by refreshing its materialized views, before any process can serve the database. A call there
+-- gives no rows, so that the restore goes on. The settings are those with which each dump begins.
+CREATE OR REPLACE FUNCTION narugn._in_restore() RETURNS boolean
+LANGUAGE plpgsql AS $body$
+BEGIN
+    IF current_setting('check_function_bodies') = 'on' OR current_setting('client_min_messages') <> 'warning'
+       OR current_query() !~ '(?n)^REFRESH MATERIALIZED VIEW ' THEN
+        RETURN false;
+    END IF;
+    RAISE WARNING USING MESSAGE = 'a materialized view that calls the grid is restored without the grid''s rows',
+        HINT = 'Once the database is served, run: ' || substring(current_query(), '(?n)^REFRESH MATERIALIZED VIEW .*');
+    RETURN true;
+END
+$body$;
+
 -- The settings that narugn.forward lists, less those that this session has never had.
 CREATE OR REPLACE FUNCTION narugn._forwarded() RETURNS json
 LANGUAGE plpgsql STABLE AS $body$

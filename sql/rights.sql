@@ -16,7 +16,18 @@ ALTER TABLE narugn.door ENABLE ROW LEVEL SECURITY;
 DO $body$
 DECLARE
     stray record;
+    own_dblink constant regprocedure[] := ARRAY(
+        SELECT oid FROM pg_proc WHERE pronamespace = 'narugn'::regnamespace AND starts_with(proname, 'dblink_')
+           AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = pg_proc.oid AND deptype = 'e'));
 BEGIN
+    -- Of the core's own dblink functions, only the owner may open a connection. Those left to everybody
+    -- merely look at the session's connections, which a call does before it checks the caller's rights.
+    IF own_dblink <> '{}' THEN
+        REVOKE ALL ON FUNCTION narugn.dblink_connect, narugn.dblink_fdw_validator FROM PUBLIC, narugn_user, narugn_admin;
+        REVOKE ALL ON FUNCTION narugn.dblink_send_query, narugn.dblink_get_result, narugn.dblink_disconnect FROM PUBLIC;
+        GRANT EXECUTE ON FUNCTION narugn.dblink_send_query, narugn.dblink_get_result, narugn.dblink_disconnect TO narugn_user;
+        GRANT EXECUTE ON FUNCTION narugn.dblink_get_connections, narugn.dblink_is_busy, narugn.dblink_error_message TO PUBLIC;
+    END IF;
     FOR stray IN
         SELECT 'TABLE ' || oid::regclass AS object, acl.grantee::regrole AS grantee
           FROM pg_class, aclexplode(relacl) AS acl
@@ -27,7 +38,7 @@ BEGIN
         UNION
         SELECT 'FUNCTION ' || oid::regprocedure, acl.grantee::regrole
           FROM pg_proc, aclexplode(proacl) AS acl
-         WHERE pronamespace = 'narugn'::regnamespace AND prosecdef
+         WHERE pronamespace = 'narugn'::regnamespace AND (prosecdef OR oid = ANY (own_dblink))
            AND acl.grantee NOT IN (0, proowner, 'narugn_admin'::regrole, 'narugn_user'::regrole)
         UNION
         SELECT 'FUNCTION narugn._connect_admin()', 'narugn_user'::regrole

@@ -1,12 +1,16 @@
 package main
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/spf13/cobra"
 
 	"github.com/narugn/narugn/cell"
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/frontend/rowfmt"
+	"github.com/narugn/narugn/internal/postgres/install"
 )
 
 func init() { register(groupSetup, newAdoptCommand()) }
@@ -19,7 +23,8 @@ func newAdoptCommand() *cobra.Command {
 them. 'narugn serve --pg' then runs them all. Their tables and settings stay as
 they are, and 'narugn uninstall' undoes it.
 
-Run it again to adopt databases created since, also while the grid runs.`,
+Run it again to adopt databases created since, also while the grid runs. A
+restored copy of a cell whose database is gone takes that cell's place.`,
 		Example: `  narugn adopt --pg postgres://app@localhost/postgres --match 'tenant_*' --area 1,1..10,10`,
 		Args:    cobra.NoArgs,
 	}
@@ -30,6 +35,8 @@ Run it again to adopt databases created since, also while the grid runs.`,
 	area := flags.String("area", "", "`RECTANGLE` to place the cells in; leave room to grow")
 	flags.StringVar(&adoption.Server, "server", "", "`NAME` of the server to join or start (default server_X_Y)")
 	flags.StringVar(&adoption.Connstr, "connstr", "", "`CONNSTR` by which other machines reach the server (default this host and port)")
+	tags := flags.StringArray("tag", nil, "tag each new cell, as `KEY=VALUE`; repeat it for several")
+	confirmFlag(cmd, &adoption.Confirmed, append(slices.Clone(install.Harms), cell.HarmTakeover))
 	fromEnv(cmd, "pg")
 	for _, name := range []string{"pg", "match", "area"} {
 		cobra.CheckErr(cmd.MarkFlagRequired(name))
@@ -40,8 +47,13 @@ Run it again to adopt databases created since, also while the grid runs.`,
 		if adoption.Area, err = grid.ParseArea(*area); err != nil {
 			return usagef("--area %q: %w", *area, err)
 		}
+		if adoption.Tags, err = parseTags(*tags); err != nil {
+			return err
+		}
+		report := newFleetReport(cmd)
+		adoption.Watcher = report.watcher()
 		cells, notes, err := cell.Adopt(cmd.Context(), adoption)
-		if err != nil {
+		if report.erase(); err != nil {
 			return err
 		}
 		warn(cmd, notes)
@@ -56,4 +68,19 @@ Run it again to adopt databases created since, also while the grid runs.`,
 		return out.Close()
 	}
 	return cmd
+}
+
+func parseTags(given []string) (map[string]string, error) {
+	tags := map[string]string{}
+	for _, tag := range given {
+		key, value, found := strings.Cut(tag, "=")
+		if !found {
+			return nil, usagef("--tag %q is not KEY=VALUE", tag)
+		}
+		if _, repeated := tags[key]; repeated {
+			return nil, usagef("--tag names %q twice", key)
+		}
+		tags[key] = value
+	}
+	return tags, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/narugn/narugn/cell"
 	"github.com/narugn/narugn/internal/local/daemon"
+	"github.com/narugn/narugn/internal/postgres/install"
 )
 
 func init() { register(groupSetup, newServeCommand()) }
@@ -49,6 +50,7 @@ NARUGN_DB, NARUGN_PG or PGPASSFILE. NARUGN_DB and NARUGN_TASK take one value a l
 	flags.DurationVar(&config.DeadAfter, "dead-after", cell.DefaultDeadAfter, "`TIME` of silence after which a neighbour is down")
 	flags.IntVar(&config.Slots, "slots", 0, "at most `N` job segments at once on each cell")
 	flags.StringArrayVar(&programs, "task", nil, "let jobs run a program, as `NAME=PATH`; repeat it for several")
+	confirmFlag(cmd, &config.Confirmed, install.Harms)
 	logging := logFlags(cmd)
 	flags.VisitAll(func(flag *pflag.Flag) { fromEnv(cmd, flag.Name) })
 	cobra.CheckErr(cmd.MarkFlagRequired("secret-file"))

@@ -151,13 +151,19 @@ func (c *Conn) HungUp() bool { return rawnet.HasInput(c.socket) }
 
 // Close waits for the backend to hang up, so that it is gone before another takes its place.
 func (c *Conn) Close() {
-	socket := c.pgx.PgConn().Conn()
-	if !c.pgx.IsClosed() && socket.SetDeadline(time.Now().Add(time.Second)) == nil {
+	HangUp(c.pgx)
+	c.Abort()
+}
+
+// HangUp closes a connection, and returns once its backend has gone, so that its slot is free.
+func HangUp(conn *pgx.Conn) {
+	socket := conn.PgConn().Conn()
+	if !conn.IsClosed() && socket.SetDeadline(time.Now().Add(time.Second)) == nil {
 		if _, err := socket.Write(encodeAll(&pgproto3.Terminate{})); err == nil {
 			_, _ = io.Copy(io.Discard, socket) // ends with the backend, or at the deadline
 		}
 	}
-	c.Abort()
+	socket.Close()
 }
 
 // Abort closes the socket. It may be called from any goroutine.

@@ -91,6 +91,8 @@ type cellRow struct {
 	SQLAddress   string            `json:"sql_address,omitempty"`
 	HTTPAddress  string            `json:"http_address,omitempty"`
 	Polygon      string            `json:"polygon"`
+	// Stuck says that its last try to catch up failed. It is for adopt, and not in the view.
+	Stuck bool `json:"stuck,omitempty"`
 }
 
 func (e *Endpoint) listCells(_ context.Context, r *request, _ rpc.None) error {
@@ -100,6 +102,7 @@ func (e *Endpoint) listCells(_ context.Context, r *request, _ rpc.None) error {
 			C: member.At.String(), Server: member.GetServer().GetName(), Database: member.Database, Address: member.Address,
 			Connstr: member.GetServer().GetConnstr(), Tags: member.Tags, Neighbours: []string{}, LogicVersion: member.LogicVersion,
 			LastSeen: member.LastSeen, SQLAddress: member.SqlAddress, HTTPAddress: member.HttpAddress, Polygon: member.GetServer().GetPolygon(),
+			Stuck: member.Behind != "",
 		}
 		if row.State, row.Problem = m.State(member); member.Reachable {
 			row.LastSeen = now

@@ -99,7 +99,7 @@ func (db *DB) Claim(ctx context.Context, wait bool) error {
 		return owner.RequireUnclaimed(ctx, conn, wait)
 	})
 	if err == nil && !current {
-		err = db.outsidePool(ctx, func() error { return install.Core(ctx, db.ConnConfig()) })
+		err = db.outsidePool(ctx, func() error { return install.Core(ctx, db.ConnConfig(), db.server.config.Confirmed...) })
 	}
 	if err == nil {
 		err = db.Use(ctx, func(conn *pgx.Conn) error { return db.claim(ctx, conn, wait) })

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/postgres/install"
 	"github.com/narugn/narugn/internal/postgres/owner"
 	"github.com/narugn/narugn/internal/postgres/pool"
 )
@@ -41,6 +42,8 @@ type ServerConfig struct {
 	Pool int
 	// Alone says that the process has only the one database, which its own connection is to.
 	Alone bool
+	// Confirmed are the harms that do not stop an install or an upgrade.
+	Confirmed []install.Harm
 }
 
 // Server is a PostgreSQL server, with the process's one connection budget and one health check for all its databases.
@@ -151,7 +154,7 @@ func (s *Server) probe(ctx context.Context, conn *pgx.Conn) error {
 	if err != nil {
 		return err
 	}
-	s.pool.SetLimit(cmp.Or(s.config.MaxConnections, max(MinConnections, maxConnections/4/max(processes, 1))) - 1)
+	s.pool.SetLimit(cmp.Or(s.config.MaxConnections, max(MinConnections, (maxConnections/4-owner.CommandShare(maxConnections))/max(processes, 1))) - 1)
 	if s.config.Alone {
 		s.pool.CloseIdle(idleFor/2, 2)
 	} else {

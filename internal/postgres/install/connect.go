@@ -23,6 +23,7 @@ func sessionSettings() map[string]string {
 		"client_encoding": "UTF8", "check_function_bodies": "on", "plpgsql.extra_errors": "none",
 		"lock_timeout": "0", // One waits for any other that is under way.
 	})
+	delete(settings, "search_path") // It is set later, so that the database's own stays the default: see define.
 	return settings
 }
 
@@ -40,8 +41,9 @@ func Session(ctx context.Context, config *pgx.ConnConfig) (*pgx.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	// This one cannot be among the settings, since a server before 17 would refuse the connection.
-	_, err = conn.Exec(ctx, `SELECT set_config('transaction_timeout', '0', false) WHERE current_setting('transaction_timeout', true) <> '0'`)
+	// The timeout cannot be among the settings, since a server before 17 would refuse the connection.
+	_, err = conn.Exec(ctx, `SET search_path = pg_catalog, pg_temp;
+		SELECT set_config('transaction_timeout', '0', false) WHERE current_setting('transaction_timeout', true) <> '0'`)
 	if err != nil {
 		conn.Close(ctx)
 		return nil, err

@@ -4,7 +4,9 @@ import (
 	"context"
 	"io/fs"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 type Release = release
@@ -19,7 +21,6 @@ func (r release) Install(ctx context.Context, config *pgx.ConnConfig) error {
 
 func CheckMajor(major int) error { return server{major: major, encoding: "UTF8"}.check() }
 
-func WithoutContrib(ctx context.Context) error {
-	_, err := ensureDblink(ctx, nil, database{name: "shop"})
-	return err
+func WithoutContrib() error {
+	return database{name: "shop"}.explainDblink(&pgconn.PgError{Code: pgerrcode.UndefinedFile})
 }

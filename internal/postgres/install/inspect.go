@@ -12,16 +12,21 @@ import (
 // database is what a database holds of Narugn, as the connected role sees it.
 // A name is empty when the thing is absent.
 type database struct {
-	name, role      string
-	coreOwner       string // of schema narugn
-	installed       bool   // schema narugn is Narugn's
-	hasLogicSchema  bool
-	dblinkSchema    string
-	dblinkAvailable bool
-	rolesReady      bool
-	createsRoles    bool
-	objects         []uint32 // in schema narugn
+	name, role     string
+	coreOwner      string // of schema narugn
+	installed      bool   // schema narugn is Narugn's
+	hasLogicSchema bool
+	dblinkSchema   string
+	superuser      bool
+	rolesReady     bool
+	createsRoles   bool
+	objects        []uint32 // in schema narugn
 }
+
+// dblinkSchemaSQL gives the schema of the core's own dblink functions, or else that of the extension, or else an empty text.
+const dblinkSchemaSQL = `SELECT coalesce(
+	(SELECT nspname::text FROM pg_proc JOIN pg_namespace AS n ON n.oid = pronamespace WHERE proname = 'dblink_send_query' AND nspname = 'narugn' LIMIT 1),
+	(SELECT nspname FROM pg_extension JOIN pg_namespace AS n ON n.oid = extnamespace WHERE extname = 'dblink'), '')`
 
 // inspect reads catalogs only: a schema's contents are not touched before its owner is known.
 func inspect(ctx context.Context, tx pgx.Tx) (database, error) {
@@ -34,16 +39,13 @@ func inspect(ctx context.Context, tx pgx.Tx) (database, error) {
 		               WHERE n.nspname = 'narugn' AND c.relname = 'schema_migrations'
 		                 AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attname = 'api')),
 		       EXISTS (SELECT FROM pg_namespace WHERE nspname = 'narugn_logic'),
-		       coalesce((SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace
-		                 WHERE extname = 'dblink'), ''),
-		       CASE WHEN EXISTS (SELECT FROM pg_extension WHERE extname = 'dblink') THEN true
-		            ELSE EXISTS (SELECT FROM pg_available_extensions WHERE name = 'dblink') END,
+		       (`+dblinkSchemaSQL+`), current_setting('is_superuser') = 'on',
 		       coalesce(pg_has_role(to_regrole('narugn_admin'), 'USAGE')
 		                AND pg_has_role(to_regrole('narugn_admin'), to_regrole('narugn_user'), 'MEMBER WITH ADMIN OPTION'), false),
 		       (SELECT rolsuper OR rolcreaterole FROM pg_roles WHERE rolname = current_user),
 		       ARRAY(SELECT objid FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass AND refobjid = to_regnamespace('narugn'))`,
 	).Scan(&db.name, &db.role, &db.coreOwner, &db.installed, &db.hasLogicSchema,
-		&db.dblinkSchema, &db.dblinkAvailable, &db.rolesReady, &db.createsRoles, &db.objects)
+		&db.dblinkSchema, &db.superuser, &db.rolesReady, &db.createsRoles, &db.objects)
 	return db, err
 }
 

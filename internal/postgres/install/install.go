@@ -3,23 +3,25 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"sync"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/migrations"
 	sqlapi "github.com/narugn/narugn/sql"
 )
 
 // begin opens the transaction of an install or a removal, on a session from
 // [Connect], and waits for any other. The lock's key spells "narugnIN".
-const begin = `BEGIN; SET LOCAL search_path = narugn, pg_temp;
-	SELECT pg_advisory_xact_lock(x'6e617275676e494e'::bigint)`
+const begin = `BEGIN; SET LOCAL jit = off; SELECT pg_advisory_xact_lock(x'6e617275676e494e'::bigint)`
 
 // release is the core that one build of Narugn installs.
 type release struct {
@@ -27,16 +29,40 @@ type release struct {
 	api        func(dblinkSchema string) (string, error)
 }
 
+// thisRelease writes its API's script once for each schema that dblink is found in.
+var thisRelease = release{migrations.FS, func(dblinkSchema string) (string, error) {
+	script, _ := scripts.LoadOrStore(dblinkSchema, sync.OnceValues(func() (string, error) { return sqlapi.Script(dblinkSchema) }))
+	return script.(func() (string, error))()
+}}
+
+var scripts sync.Map
+
+// Options are what the operator has allowed, and what the caller knows of the grid.
+type Options struct {
+	// Confirmed are the harms that do not stop an install.
+	Confirmed []Harm
+	// DropData lets State and jobs be dropped although they hold rows.
+	DropData bool
+	// Logic names the objects of the grid's Logic, for a database that has copied them from a cell's schema.
+	// Without it, those in schema narugn_logic are taken for Logic's, and all others for the user's.
+	Logic []string
+}
+
 // Core installs or upgrades the core in a database. When the core is current,
 // it only reads.
-func Core(ctx context.Context, config *pgx.ConnConfig) error {
-	return release{migrations.FS, sqlapi.Script}.install(ctx, config)
+func Core(ctx context.Context, config *pgx.ConnConfig, confirmed ...Harm) error {
+	return thisRelease.install(ctx, config, confirmed...)
+}
+
+// CoreAnd is [Core] on a session from [Connect], with more work in the same transaction.
+func CoreAnd(ctx context.Context, conn *pgx.Conn, options Options, more func(pgx.Tx) error) error {
+	return thisRelease.installAnd(ctx, conn, options, more)
 }
 
 // IsCurrent reports whether [Core] would find nothing to do in the database that conn is to. It costs far less.
 func IsCurrent(ctx context.Context, conn *pgx.Conn) (bool, error) {
-	var dblinkSchema *string
-	err := conn.QueryRow(ctx, `SELECT (SELECT nspname::text FROM pg_namespace WHERE oid = extnamespace) FROM pg_extension WHERE extname = 'dblink'
+	var dblinkSchema string
+	err := conn.QueryRow(ctx, `SELECT schema FROM (`+dblinkSchemaSQL+`) AS dblink(schema) WHERE schema <> ''
 		AND EXISTS (SELECT FROM pg_namespace AS n JOIN pg_class AS c ON relnamespace = n.oid JOIN pg_attribute ON attrelid = c.oid
 		             WHERE nspname = 'narugn' AND pg_get_userbyid(nspowner) = current_user AND relname = 'schema_migrations' AND attname = 'api')
 		AND pg_has_role(to_regrole('narugn_admin'), 'USAGE') AND to_regrole('narugn_user') IS NOT NULL`).Scan(&dblinkSchema)
@@ -45,72 +71,109 @@ func IsCurrent(ctx context.Context, conn *pgx.Conn) (bool, error) {
 	} else if err != nil {
 		return false, err
 	}
-	hash, known := apiHashes.Load(*dblinkSchema)
-	if !known {
-		script, err := sqlapi.Script(*dblinkSchema)
-		if err != nil {
-			return false, err
-		}
-		hash, _ = apiHashes.LoadOrStore(*dblinkSchema, hashOf(script))
-	}
-	steps, err := fs.Glob(migrations.FS, "*.up.sql")
+	script, err := thisRelease.api(dblinkSchema)
 	if err != nil {
 		return false, err
 	}
 	var current bool
-	err = conn.QueryRow(ctx, `SELECT api = `+stamp+` AND version = split_part($2, '_', 1)::int FROM narugn.schema_migrations`, hash, steps[len(steps)-1]).Scan(&current)
+	err = conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM narugn.schema_migrations WHERE api = `+stamp+` AND version = $2)`,
+		hashOf(script), thisRelease.version()).Scan(&current)
 	return current, err
 }
 
-// apiHashes has the hash of the API's script for each schema that dblink has been found in.
-var apiHashes sync.Map
+// version is the number of the last migration.
+func (r release) version() (number int) {
+	steps, _ := fs.Glob(r.migrations, "*.up.sql") // the pattern is sound
+	_, _ = fmt.Sscanf(strings.TrimLeft(steps[len(steps)-1], "0"), "%d", &number)
+	return number
+}
 
 func hashOf(script string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(script))) }
 
 // stamp tells whether the script with a hash ($1) is the one that ran last.
 const stamp = `concat_ws(' ', $1::text, 'narugn'::regnamespace::oid, 'narugn_user'::regrole::oid, version)`
 
-// Check says why [Core] would refuse a database, and changes nothing.
-func Check(ctx context.Context, config *pgx.ConnConfig) error {
-	errFit := errors.New("roll back")
-	err := prepared(ctx, config, func(pgx.Tx, database) error { return errFit })
-	if errors.Is(err, errFit) {
-		return nil
-	}
-	return err
-}
-
-func (r release) install(ctx context.Context, config *pgx.ConnConfig) error {
-	return prepared(ctx, config, func(tx pgx.Tx, db database) error {
-		if err := migrateUp(ctx, tx, r.migrations); err != nil {
-			return err
-		}
-		return r.replaceAPI(ctx, tx, db)
+// Check says why [CoreAnd] would refuse a database, and changes nothing. It returns the schema
+// of the extension dblink that the core would use, or "" if it would have dblink functions of its own.
+func Check(ctx context.Context, conn *pgx.Conn, options Options) (dblinkSchema string, err error) {
+	err = rehearse(ctx, conn, func(tx pgx.Tx, db database) error {
+		dblinkSchema = db.dblinkSchema
+		_, err := thisRelease.prepare(ctx, tx, db, options)
+		return err
 	})
+	return dblinkSchema, err
 }
 
-// prepared runs build in a transaction that has made the roles, the schemas and dblink.
-func prepared(ctx context.Context, config *pgx.ConnConfig, build func(pgx.Tx, database) error) error {
+func (r release) install(ctx context.Context, config *pgx.ConnConfig, confirmed ...Harm) error {
 	conn, err := Connect(ctx, config)
 	if err != nil {
 		return err
 	}
-	defer conn.Close(ctx)
-	return transact(ctx, conn, func(tx pgx.Tx, db database) error {
-		if err := db.checkSchemas(); err != nil {
+	defer postgres.HangUp(conn)
+	return r.installAnd(ctx, conn, Options{Confirmed: confirmed}, func(pgx.Tx) error { return nil })
+}
+
+func (r release) installAnd(ctx context.Context, conn *pgx.Conn, options Options, more func(pgx.Tx) error) error {
+	return transact(ctx, conn, func(tx pgx.Tx, db database) (err error) {
+		if db.dblinkSchema, err = r.prepare(ctx, tx, db, options); err != nil {
 			return err
 		}
-		if err := ensureRoles(ctx, tx, db); err != nil {
+		if err := migrateUp(ctx, tx, r.migrations); err != nil {
 			return err
 		}
-		if err := ensureSchemas(ctx, tx, db); err != nil {
+		if err := r.replaceAPI(ctx, tx, db); err != nil {
 			return err
 		}
-		if db.dblinkSchema, err = ensureDblink(ctx, tx, db); err != nil {
-			return err
-		}
-		return build(tx, db)
+		return more(tx)
 	})
+}
+
+// prepare makes the roles, the schemas and dblink, and returns dblink's schema.
+func (r release) prepare(ctx context.Context, tx pgx.Tx, db database, options Options) (string, error) {
+	if err := db.checkSchemas(); err != nil {
+		return "", err
+	}
+	changesTables := true
+	if db.installed {
+		err := tx.QueryRow(ctx, `SELECT NOT EXISTS (SELECT FROM narugn.schema_migrations WHERE version >= $1)`, r.version()).Scan(&changesTables)
+		if err != nil {
+			return "", err
+		}
+	}
+	if changesTables {
+		if err := checkHarmless(ctx, tx, db, options.Confirmed); err != nil {
+			return "", err
+		}
+	}
+	if err := ensureRoles(ctx, tx, db); err != nil {
+		return "", err
+	}
+	if err := ensureSchemas(ctx, tx, db, options); err != nil {
+		return "", err
+	}
+	return ensureDblink(ctx, tx, db)
+}
+
+// define runs DDL. Event triggers are written for the database's own search_path, so where there
+// are any, which only a superuser can arrange, that path follows pg_catalog.
+func define(ctx context.Context, tx pgx.Tx, script string) error {
+	_, err := tx.Exec(ctx, `SET LOCAL search_path TO DEFAULT;
+		SELECT pg_catalog.set_config('search_path', pg_catalog.concat_ws(', ', 'pg_catalog',
+			(SELECT pg_catalog.current_setting('search_path') FROM pg_catalog.pg_event_trigger
+			  WHERE pg_catalog.current_setting('search_path') OPERATOR(pg_catalog.<>) '' LIMIT 1), 'pg_temp'), true);
+		`+script+`
+		; SET LOCAL search_path = pg_catalog, pg_temp`)
+	return err
+}
+
+// rehearse is transact for work that must change nothing.
+func rehearse(ctx context.Context, conn *pgx.Conn, work func(pgx.Tx, database) error) error {
+	errDone := errors.New("roll back")
+	err := transact(ctx, conn, func(tx pgx.Tx, db database) error { return cmp.Or(work(tx, db), errDone) })
+	if errors.Is(err, errDone) {
+		return nil
+	}
+	return err
 }
 
 func transact(ctx context.Context, conn *pgx.Conn, work func(pgx.Tx, database) error) error {
@@ -143,9 +206,15 @@ func (r release) replaceAPI(ctx context.Context, tx pgx.Tx, db database) error {
 	if err != nil || current {
 		return err
 	}
-	if _, err := tx.Exec(ctx, script); err != nil {
+	if err := define(ctx, tx, script); err != nil {
 		return fmt.Errorf("install the SQL API: %w", err)
 	}
-	_, err = tx.Exec(ctx, `UPDATE narugn.schema_migrations SET api = `+stamp+`, objects = `+coreObjects, hash, db.objects)
-	return err
+	if _, err = tx.Exec(ctx, `UPDATE narugn.schema_migrations SET api = `+stamp+`, objects = `+coreObjects, hash, db.objects); err != nil {
+		return err
+	}
+	var keepLedger string
+	if err := tx.QueryRow(ctx, keepLedgerSQL).Scan(&keepLedger); err != nil {
+		return err
+	}
+	return define(ctx, tx, keepLedger)
 }

@@ -165,7 +165,7 @@ func TestUnfitServersAreRefused(t *testing.T) {
 
 	requireRefusal(t, install.CheckMajor(14), "PostgreSQL 14, and Narugn needs 15", "Upgrade")
 
-	requireRefusal(t, install.WithoutContrib(t.Context()), "lacks the extension dblink", "contrib")
+	requireRefusal(t, install.WithoutContrib(), "lacks the extension dblink", "contrib")
 }
 
 func TestAStandbyIsRefused(t *testing.T) {

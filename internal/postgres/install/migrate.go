@@ -67,8 +67,7 @@ func (d txDriver) Run(migration io.Reader) error {
 	if err != nil {
 		return err
 	}
-	_, err = d.tx.Exec(d.ctx, string(script))
-	return err
+	return define(d.ctx, d.tx, string(script))
 }
 
 func (txDriver) Lock() error   { return nil }

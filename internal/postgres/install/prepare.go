@@ -2,6 +2,7 @@ package install
 
 import (
 	"context"
+	_ "embed" // for dblink.sql
 	"errors"
 	"slices"
 	"strings"
@@ -67,11 +68,11 @@ func (db database) mayNotSetUpRoles(refused string, missing []string) error {
 		WithHint("As a superuser, run: %s;", strings.Join(missing, "; "))
 }
 
-func ensureSchemas(ctx context.Context, tx pgx.Tx, db database) error {
+func ensureSchemas(ctx context.Context, tx pgx.Tx, db database, options Options) error {
 	if db.installed {
-		return nil
+		return mend(ctx, tx, options)
 	}
-	_, err := tx.Exec(ctx, `
+	err := define(ctx, tx, `
 		CREATE SCHEMA narugn;
 		CREATE SCHEMA narugn_logic;
 		CREATE TABLE narugn.schema_migrations (
@@ -87,23 +88,27 @@ func ensureSchemas(ctx context.Context, tx pgx.Tx, db database) error {
 	return err
 }
 
-// ensureDblink returns the schema that holds dblink. One that Narugn creates
-// lives in schema narugn, and goes with it.
+//go:embed dblink.sql
+var ownDblink string
+
+// ensureDblink returns the schema that holds dblink's functions. An extension that is there is used as it is.
 func ensureDblink(ctx context.Context, tx pgx.Tx, db database) (string, error) {
 	if db.dblinkSchema != "" {
 		return db.dblinkSchema, checkDblinkUsable(ctx, tx, db)
 	}
-	if !db.dblinkAvailable {
-		return "", grid.Faultf(pgerrcode.FeatureNotSupported, "the server of database %q lacks the extension dblink", db.name).
+	if !db.superuser {
+		return "", grid.Faultf(pgerrcode.InsufficientPrivilege, "database %q lacks the extension dblink, and role %q is no superuser", db.name, db.role).
+			WithHint("As a superuser, or as the administrator of a managed server, run CREATE EXTENSION dblink in that database.")
+	}
+	return "narugn", db.explainDblink(define(ctx, tx, ownDblink))
+}
+
+func (db database) explainDblink(err error) error {
+	if hasCode(err, pgerrcode.UndefinedFile) {
+		return grid.Faultf(pgerrcode.FeatureNotSupported, "the server of database %q lacks the extension dblink", db.name).
 			WithHint("Install PostgreSQL's contrib package on the server.")
 	}
-	_, err := tx.Exec(ctx, `CREATE EXTENSION dblink SCHEMA narugn`)
-	if hasCode(err, pgerrcode.InsufficientPrivilege) {
-		return "", grid.Faultf(pgerrcode.InsufficientPrivilege,
-			"database %q lacks the extension dblink, and role %q may not create it", db.name, db.role).
-			WithHint("As a superuser, run CREATE EXTENSION dblink in that database.")
-	}
-	return "narugn", err
+	return err
 }
 
 func checkDblinkUsable(ctx context.Context, tx pgx.Tx, db database) error {

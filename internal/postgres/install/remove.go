@@ -15,29 +15,27 @@ import (
 //go:embed dependents.sql
 var dependentsSQL string
 
-// removalSettings make names print with their schemas, keep row security from
-// hiding State, and keep a wait for one lock from stalling the application.
-const removalSettings = `SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL row_security = off;
-	SET LOCAL lock_timeout = '10s'; SET LOCAL jit = off`
+// removalSettings keep row security from hiding State, and keep a wait for one lock from stalling the application.
+const removalSettings = `SET LOCAL row_security = off; SET LOCAL lock_timeout = '10s'`
 
 // CheckRemoval says why [Remove] would refuse, and changes nothing.
-func CheckRemoval(ctx context.Context, conn *pgx.Conn, dropData bool) error {
-	return transact(ctx, conn, func(tx pgx.Tx, db database) error {
-		_, err := checkRemoval(ctx, tx, db, dropData, "ACCESS SHARE")
+func CheckRemoval(ctx context.Context, conn *pgx.Conn, options Options) error {
+	return rehearse(ctx, conn, func(tx pgx.Tx, db database) error {
+		_, err := checkRemoval(ctx, tx, db, options, "ACCESS SHARE")
 		return err
 	})
 }
 
 // Remove drops the core, Logic and the cell's login. It refuses if a user's
-// object depends on them or, without dropData, if State or jobs hold rows.
+// object depends on them or, without DropData, if State or jobs hold rows.
 // The notes say what had to stay.
-func Remove(ctx context.Context, conn *pgx.Conn, dropData bool) (notes []string, err error) {
+func Remove(ctx context.Context, conn *pgx.Conn, options Options) (notes []string, err error) {
 	err = transact(ctx, conn, func(tx pgx.Tx, db database) error {
-		schemas, err := checkRemoval(ctx, tx, db, dropData, "ACCESS EXCLUSIVE")
+		schemas, err := checkRemoval(ctx, tx, db, options, "ACCESS EXCLUSIVE")
 		if err != nil {
 			return err
 		}
-		if _, err := tx.Exec(ctx, `SET LOCAL client_min_messages = warning; DROP SCHEMA `+strings.Join(schemas, ", ")+` CASCADE`); err != nil {
+		if err := define(ctx, tx, dropSchemas(schemas)); err != nil {
 			return err
 		}
 		notes, err = dropRoles(ctx, tx)
@@ -47,7 +45,7 @@ func Remove(ctx context.Context, conn *pgx.Conn, dropData bool) (notes []string,
 }
 
 // checkRemoval returns the schemas to drop. It leaves the tables that hold data locked in the given mode.
-func checkRemoval(ctx context.Context, tx pgx.Tx, db database, dropData bool, lockMode string) ([]string, error) {
+func checkRemoval(ctx context.Context, tx pgx.Tx, db database, options Options, lockMode string) ([]string, error) {
 	if !db.installed {
 		return nil, grid.Faultf(pgerrcode.UndefinedObject, "Narugn is not installed in database %q", db.name).
 			WithHint("Name a cell's database with --db.")
@@ -62,7 +60,10 @@ func checkRemoval(ctx context.Context, tx pgx.Tx, db database, dropData bool, lo
 	if _, err := tx.Exec(ctx, removalSettings); err != nil {
 		return nil, err
 	}
-	if !dropData {
+	if err := mend(ctx, tx, options); err != nil {
+		return nil, err
+	}
+	if !options.DropData {
 		if err := checkNoData(ctx, tx, lockMode); err != nil {
 			return nil, err
 		}
@@ -73,13 +74,21 @@ func checkRemoval(ctx context.Context, tx pgx.Tx, db database, dropData bool, lo
 	if err != nil {
 		return nil, err
 	}
+	return schemas, checkNoDependents(ctx, tx, schemas)
+}
+
+func dropSchemas(schemas []string) string {
+	return `SET LOCAL client_min_messages = warning; DROP SCHEMA ` + strings.Join(schemas, ", ") + ` CASCADE`
+}
+
+func checkNoDependents(ctx context.Context, tx pgx.Tx, schemas []string) error {
 	dependents, err := texts(ctx, tx, dependentsSQL, schemas)
 	if err == nil && len(dependents) > 0 {
 		err = grid.Faultf(pgerrcode.DependentObjectsStillExist, "objects that Narugn did not create depend on it").
 			WithDetail("%s", strings.Join(dependents, "\n")).
 			WithHint("Drop or change them, or move them out of Narugn's schemas.")
 	}
-	return schemas, err
+	return err
 }
 
 func checkNoData(ctx context.Context, tx pgx.Tx, lockMode string) error {
@@ -87,6 +96,13 @@ func checkNoData(ctx context.Context, tx pgx.Tx, lockMode string) error {
 		SELECT relation::text FROM narugn.logic_state WHERE kind = 'table' UNION SELECT 'narugn.job' ORDER BY 1`)
 	if err != nil {
 		return err
+	}
+	return checkEmpty(ctx, tx, tables, lockMode)
+}
+
+func checkEmpty(ctx context.Context, tx pgx.Tx, tables []string, lockMode string) error {
+	if len(tables) == 0 {
+		return nil
 	}
 	if _, err := tx.Exec(ctx, fmt.Sprintf(`LOCK %s IN %s MODE`, strings.Join(tables, ", "), lockMode)); err != nil {
 		return err
@@ -105,7 +121,7 @@ func checkNoData(ctx context.Context, tx pgx.Tx, lockMode string) error {
 		return nil
 	}
 	return grid.Faultf(pgerrcode.ObjectNotInPrerequisiteState, "State or jobs hold rows, in %s", strings.Join(filled, ", ")).
-		WithHint("Copy out what you need, then give --drop-data.")
+		WithHint("Copy out what you need, then give --drop-data to \"narugn uninstall\".")
 }
 
 // dropRoles drops the cell's login and those of dropped databases, and the server's two roles
@@ -144,8 +160,8 @@ func attempt(ctx context.Context, tx pgx.Tx, statement string) error {
 
 // Detach clears what a copy of a cell's database has that is the original's
 // alone: the way to its process, and its jobs, which would otherwise run twice.
-func Detach(ctx context.Context, conn *pgx.Conn) error {
-	_, err := conn.Exec(ctx, `TRUNCATE narugn.door, narugn.outbox, narugn.job, narugn.job_item, narugn.job_result, narugn.job_batch`)
+func Detach(ctx context.Context, tx pgx.Tx) error {
+	_, err := tx.Exec(ctx, `TRUNCATE narugn.door, narugn.outbox, narugn.job, narugn.job_item, narugn.job_result, narugn.job_batch`)
 	return err
 }
 

@@ -151,7 +151,7 @@ func (o *Owner) setUp(ctx context.Context, conn *pgx.Conn, found *session) error
 	var startedForUs bool
 	err := conn.QueryRow(ctx, `SELECT pg_catalog.pg_backend_pid(),
 		(SELECT source = 'client' AND reset_val = 'narugn' FROM pg_catalog.pg_settings WHERE name = 'application_name'),
-		pg_catalog.current_setting('is_superuser') = 'on' OR coalesce(pg_catalog.pg_has_role(pg_catalog.to_regrole('pg_use_reserved_connections'), 'USAGE'), false)`,
+		`+PrivilegedSQL,
 	).Scan(&pid, &startedForUs, &found.privileged)
 	if err != nil {
 		return err
@@ -168,7 +168,7 @@ func (o *Owner) setUp(ctx context.Context, conn *pgx.Conn, found *session) error
 		return err
 	}
 	if found.privileged {
-		if free, err := freeSlots(ctx, conn); err != nil {
+		if free, err := FreeSlots(ctx, conn); err != nil {
 			return err
 		} else if free < 0 {
 			return ErrReserved()
@@ -189,7 +189,15 @@ func ErrReserved() *grid.Fault {
 	return grid.Faultf(pgerrcode.TooManyConnections, "its server has only reserved connection slots left, and Narugn takes none of those")
 }
 
-func freeSlots(ctx context.Context, conn *pgx.Conn) (free int, err error) {
+// CommandShare is how many connections adopt and uninstall use, of the quarter of a server's that is Narugn's.
+// The processes leave them free, so neither has to wait for the other.
+func CommandShare(maxConnections int) int { return min(max(3, maxConnections/32), 9) }
+
+// PrivilegedSQL holds for a role whose connections could take the slots that the server reserves.
+const PrivilegedSQL = `pg_catalog.current_setting('is_superuser') = 'on' OR coalesce(pg_catalog.pg_has_role(pg_catalog.to_regrole('pg_use_reserved_connections'), 'USAGE'), false)`
+
+// FreeSlots returns how many more connections the server that conn is to has room for, reserved slots apart.
+func FreeSlots(ctx context.Context, conn *pgx.Conn) (free int, err error) {
 	err = conn.QueryRow(ctx, `SELECT current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int
 		- coalesce(current_setting('reserved_connections', true)::int, 0)
 		- (SELECT count(*) FROM pg_stat_get_activity(NULL) WHERE usesysid IS NOT NULL AND coalesce(backend_type, 'client backend') = 'client backend')`,
@@ -203,6 +211,6 @@ func (o *Owner) FreeSlots(ctx context.Context) (free int, asked bool, err error)
 	if !o.session.Load().privileged {
 		return 0, false, nil
 	}
-	free, err = Ask(ctx, o, freeSlots)
+	free, err = Ask(ctx, o, FreeSlots)
 	return free, true, err
 }

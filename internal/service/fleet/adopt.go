@@ -1,28 +1,18 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/postgres/dsn"
+	"github.com/narugn/narugn/grid/wire"
 	"github.com/narugn/narugn/internal/postgres/install"
 	"github.com/narugn/narugn/internal/service/membership"
-)
-
-// AdoptedChannel is where a process that serves a whole server hears of new cells. The payload is the numbers of their databases.
-const AdoptedChannel = "narugn_adopted"
-
-const (
-	// adoptionLock puts a server's adoptions in a row. It spells "narugnAD".
-	adoptionLock int64 = 0x6e617275676e4144
-	// servingPatience is how long a running process has to take up each new cell.
-	servingPatience = 20 * time.Second
 )
 
 // Adoption says which databases of a PostgreSQL server become cells, and where.
@@ -38,6 +28,11 @@ type Adoption struct {
 	Server string
 	// Connstr is how other machines reach the PostgreSQL server. The default is URL's host and port.
 	Connstr string
+	// Tags are given to the new cells.
+	Tags map[string]string
+	// Confirmed are the harms that do not stop the adoption.
+	Confirmed []install.Harm
+	Watcher   Watcher
 }
 
 // Adopted is a database that matched.
@@ -48,163 +43,138 @@ type Adopted struct {
 	New      bool // it was not a cell before
 }
 
-// Adopt makes cells of the matching databases that are not cells yet. A refusal changes
-// nothing. If a process serves the whole server, Adopt waits until calls reach the new cells;
-// the notes say if they do not.
+// Adopt makes cells of the matching databases that are not cells yet. A refusal changes nothing.
+// If a process serves the whole server, Adopt waits until calls reach the cells, and fails if one cannot join.
 func Adopt(ctx context.Context, a Adoption) (cells []Adopted, notes []string, err error) {
-	config, err := dsn.Parse(a.URL)
+	if err := membership.CheckTags(a.Tags); err != nil {
+		return nil, nil, err
+	}
+	s, err := open(ctx, a.URL, a.Watcher)
 	if err != nil {
 		return nil, nil, err
 	}
-	conn, err := install.Connect(ctx, config)
+	defer s.close()
+	v, err := s.list(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	defer conn.Close(ctx)
-	if _, err := conn.Exec(ctx, `SELECT pg_catalog.pg_advisory_lock($1)`, adoptionLock); err != nil {
-		return nil, nil, err
-	}
-	databases, err := survey(ctx, conn)
+	p, err := a.plan(ctx, v)
 	if err != nil {
 		return nil, nil, err
 	}
-	p, err := a.plan(databases, dsn.Server(config))
-	if err != nil {
+	p.announce()
+	err = p.carryOut(ctx)
+	// What has been done is passed on, even after an error or Ctrl-C.
+	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), servingPatience)
+	defer cancel()
+	awaited, passErr := p.passOn(finishing)
+	if err = cmp.Or(err, passErr); err != nil {
 		return nil, nil, err
 	}
-	if err := p.carryOut(ctx); err != nil {
-		return nil, nil, err
-	}
-	followed, err := wakeFollowers(ctx, conn, p.newcomers)
-	if err == nil && followed {
-		if late := awaitServing(ctx, p.newcomers); late != nil {
-			notes = append(notes, fmt.Sprintf("The running process has not taken up every new cell; see its log. %v", late))
+	for _, cells := range awaited {
+		if err := v.awaitServing(ctx, cells); err != nil {
+			return nil, nil, err
 		}
 	}
-	if err == nil && len(p.newcomers) > 0 {
-		var note []string
-		note, err = backupNote(ctx, conn)
-		notes = append(notes, note...)
-	}
-	return p.outcome(), notes, err
+	return p.outcome(), p.notes, nil
 }
 
-// backupNote warns if the server has what looks like a backup role, whose pg_dump adoption has just broken.
-func backupNote(ctx context.Context, conn *pgx.Conn) ([]string, error) {
-	rows, _ := conn.Query(ctx, `SELECT rolname FROM pg_catalog.pg_roles
-		WHERE rolcanlogin AND NOT (rolsuper OR rolbypassrls) AND pg_catalog.pg_has_role(oid, 'pg_read_all_data', 'MEMBER') ORDER BY 1`)
-	roles, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	if len(roles) == 0 {
-		return nil, err
+// announce says what is about to be done.
+func (p *plan) announce() {
+	if len(p.records) == 0 {
+		return
 	}
-	return []string{fmt.Sprintf("From now on, pg_dump of these databases fails without --exclude-table-data narugn.door for the members of pg_read_all_data: %s.",
-		strings.Join(roles, ", "))}, nil
+	p.say(fmt.Sprintf("Adopting %s, on at most %d connections.", count(len(p.records)), min(p.workers, len(p.records)+1)+1))
+	for _, db := range p.restored {
+		p.say(fmt.Sprintf("Database %q takes over cell %v, which it is a copy of.", db.name, grid.At(db.self)))
+	}
+	p.say("Each gets the schemas narugn and narugn_logic, and the server the roles narugn_admin and narugn_user.")
+	users := map[string]int{}
+	for db := range p.records {
+		users[p.dblink[db]]++
+	}
+	for _, schema := range slices.Sorted(maps.Keys(users)) {
+		if schema == "" {
+			p.say(fmt.Sprintf("In %s, the functions of dblink that Narugn needs go in schema narugn, closed to other roles. The extension is not created.", count(users[schema])))
+		} else {
+			p.say(fmt.Sprintf("In %s, dblink is in schema %q and stays as it is.", count(users[schema]), schema))
+		}
+	}
 }
 
+func count(databases int) string {
+	if databases == 1 {
+		return "1 database"
+	}
+	return fmt.Sprint(databases, " databases")
+}
+
+// carryOut gives each database the core and its place in one transaction. None hears of a
+// cell that has not been made yet, so an adoption that is cut short leaves a whole grid.
 func (p *plan) carryOut(ctx context.Context) error {
-	if len(p.newcomers) == 0 {
-		return nil
-	}
-	for _, step := range []func(*database) error{
-		func(db *database) error { return checkFit(ctx, db) },
-		func(db *database) error { return install.Core(ctx, db.config) },
-		func(db *database) error {
-			return db.use(ctx, func(conn *pgx.Conn) error { return p.placeCell(ctx, db, conn) })
-		},
-	} {
-		if err := forEach(p.newcomers, step); err != nil {
-			return err
+	order := p.changed()
+	slices.SortStableFunc(order, func(a, b *database) int { return grid.At(p.records[a]).Compare(grid.At(p.records[b])) })
+	return p.each("adopted", order, func(db *database) error {
+		record := p.records[db]
+		serverID, news := record.GetServer().GetId(), []*wire.Record{record}
+		if gone := p.succeeds[db]; gone != nil {
+			news = append(news, gone)
 		}
-	}
-	return tell(ctx, p.siblings, p.news...)
-}
-
-func checkFit(ctx context.Context, db *database) error {
-	if db.served {
-		return grid.Faultf(grid.CodeInUse, "a Narugn process already serves database %q", db.name()).
-			WithHint("Stop that process first, or give the database its place with \"narugn configure\".")
-	}
-	return install.Check(ctx, db.config)
-}
-
-func (p *plan) placeCell(ctx context.Context, db *database, conn *pgx.Conn) error {
-	if err := own(ctx, conn); err != nil {
-		return err
-	}
-	if db.copied && db.self.GetDatabase() != db.name() {
-		if err := install.Detach(ctx, conn); err != nil {
-			return err
-		}
-	}
-	return membership.Place(ctx, conn, p.records[db], p.members)
-}
-
-func (p *plan) outcome() []Adopted {
-	cells := make([]Adopted, len(p.matched))
-	for i, db := range p.matched {
-		record, isNew := p.records[db]
-		if !isNew {
-			record = db.self
-		}
-		cells[i] = Adopted{At: grid.At(record), Database: db.name(), Server: record.GetServer().GetName(), New: isNew}
-	}
-	return cells
-}
-
-// wakeFollowers has each process that serves the whole server look for new cells,
-// and reports whether there is one.
-func wakeFollowers(ctx context.Context, conn *pgx.Conn, cells []*database) (followed bool, err error) {
-	processes, err := membership.Processes(ctx, conn)
-	for _, process := range processes {
-		if !process.Follows || process.Role != conn.Config().User || err != nil {
-			continue
-		}
-		home := &database{config: conn.Config()}
-		home.config.Database, followed = process.Home, true
-		err = home.use(ctx, func(conn *pgx.Conn) error {
-			for some := range slices.Chunk(cells, 500) { // a payload has under 8,000 bytes
-				var names []string
-				for _, db := range some {
-					names = append(names, db.name())
-				}
-				_, err := conn.Exec(ctx, `SELECT pg_notify($1, string_agg(oid::text, ' ')) FROM pg_database WHERE datname = ANY ($2)`, AdoptedChannel, names)
-				if err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}
-	return followed, err
-}
-
-// awaitServing returns once the cells are up, and every cell that they reach knows of them.
-func awaitServing(ctx context.Context, cells []*database) error {
-	for i, db := range cells {
-		err := db.use(ctx, func(conn *pgx.Conn) error {
-			if err := awaitUp(ctx, conn); err != nil || i < len(cells)-1 {
+		p.mu.Lock()
+		members := grid.Union(p.known[serverID], news)
+		p.mu.Unlock()
+		err := p.use(ctx, db.name, func(conn *pgx.Conn) error {
+			if err := own(ctx, conn); err != nil {
 				return err
 			}
-			_, err := conn.Exec(ctx, `SELECT FROM narugn.execute_sync('new_server')`)
-			return err
+			return install.CoreAnd(ctx, conn, p.options, func(tx pgx.Tx) error {
+				if db.copied {
+					if err := install.Detach(ctx, tx); err != nil {
+						return err
+					}
+				}
+				if err := membership.Place(ctx, tx, record, members); err != nil || len(news) == 1 {
+					return err
+				}
+				return membership.Tell(ctx, tx, p.succeeds[db])
+			})
 		})
-		if err != nil {
-			return err
+		if err == nil {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.known[serverID] = grid.Union(p.known[serverID], news)
+			db.self, db.copied, db.spent = record, false, false
 		}
-	}
-	return nil
+		return err
+	})
 }
 
-func awaitUp(ctx context.Context, conn *pgx.Conn) error {
-	for deadline := time.Now().Add(servingPatience); ; time.Sleep(50 * time.Millisecond) {
-		var state grid.State
-		var problem string
-		err := conn.QueryRow(ctx, `SELECT state, coalesce(problem, '') FROM narugn.cells WHERE c = narugn.here()`).Scan(&state, &problem)
-		if err == nil && state != grid.StateUp {
-			err = fmt.Errorf("it is %s: %s", state, problem)
-		}
-		if err == nil || ctx.Err() != nil || time.Now().After(deadline) {
-			return err
+// passOn tells the keepers of the maps and the running processes. It returns the cells that such a process has yet to bring up,
+// for each server. They include those that an earlier adoption left so.
+func (p *plan) passOn(ctx context.Context) (awaited map[string][]*database, err error) {
+	awaited = map[string][]*database{}
+	for _, db := range p.matched {
+		if id := db.self.GetServer().GetId(); db.isCell() && (db.looked && !db.served && !db.foreign || db.self.GetJoining()) {
+			awaited[id] = append(awaited[id], db)
 		}
 	}
+	for id, cells := range awaited {
+		if slices.ContainsFunc(cells, func(db *database) bool { return p.records[db] != nil }) {
+			err = cmp.Or(err, p.tell(ctx, id, p.keepers(id)))
+		}
+		err = cmp.Or(err, p.wakeFollowers(ctx, cells))
+	}
+	if len(p.followers()) == 0 {
+		return nil, err
+	}
+	return awaited, err
+}
+
+func (p *plan) outcome() (cells []Adopted) {
+	for _, db := range p.matched {
+		if db.isCell() {
+			cells = append(cells, Adopted{At: grid.At(db.self), Database: db.name, Server: db.self.GetServer().GetName(), New: p.records[db] != nil})
+		}
+	}
+	return cells
 }

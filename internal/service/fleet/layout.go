@@ -14,13 +14,16 @@ import (
 var patternPiece = regexp.MustCompile(`(?s)\\?.`)
 
 // matcher compiles a pattern in which * or % is any text, ? is any character,
-// and \ makes the next character plain.
-func matcher(pattern string) (*regexp.Regexp, error) {
-	return regexp.Compile(`(?s)^` + patternPiece.ReplaceAllStringFunc(pattern, func(piece string) string {
+// and \ makes the next character plain. An exact pattern has no wildcard.
+func matcher(pattern string) (fits *regexp.Regexp, exact bool, err error) {
+	exact = true
+	fits, err = regexp.Compile(`(?s)^` + patternPiece.ReplaceAllStringFunc(pattern, func(piece string) string {
 		switch piece {
 		case "*", "%":
+			exact = false
 			return ".*"
 		case "?":
+			exact = false
 			return "."
 		case `\`:
 			return `\\`
@@ -28,6 +31,7 @@ func matcher(pattern string) (*regexp.Regexp, error) {
 			return regexp.QuoteMeta(strings.TrimPrefix(piece, `\`))
 		}
 	}) + `$`)
+	return fits, exact, err
 }
 
 // choosePlaces returns up to n free places of an area, in order. Each touches

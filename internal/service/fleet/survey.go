@@ -4,181 +4,175 @@ package fleet
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
-	"time"
 
-	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
-	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/postgres/install"
-	"github.com/narugn/narugn/internal/postgres/owner"
 	"github.com/narugn/narugn/internal/service/membership"
 )
 
-// atOnce bounds the connections that work on a server's databases takes.
-const atOnce = 4
-
-// database is one database of a server, as it was when surveyed.
-type database struct {
-	config  *pgx.ConnConfig
-	self    *wire.Record // nil unless it has a place
-	members []*wire.Record
-	served  bool // a process owns it
-	foreign bool // its core is another role's
-	copied  bool // self is another database's identity
-	err     error
+// survey is what is known of a server's databases. It looks into few of them: the server's catalog
+// says which have the core, and the maps that some cells keep say what the others are.
+type survey struct {
+	*server
+	databases []*database // in order of name
+	processes []membership.Process
+	// known has all that the cells here know of their grids, by the id of their server.
+	known map[string][]*wire.Record
 }
 
-func (db *database) name() string { return db.config.Database }
-
-// isCell reports whether the database has a place that is its own.
-func (db *database) isCell() bool { return db.self != nil && !db.copied }
-
-// connect also learns the database's name, which the connection string may have left out.
-func (db *database) connect(ctx context.Context) (*pgx.Conn, error) {
-	conn, err := install.Connect(ctx, db.config)
-	if err != nil {
-		return nil, err
+// list begins a survey. The core grants rights to narugn_admin, and pg_shdepend shows the grants of every database.
+func (s *server) list(ctx context.Context) (v *survey, err error) {
+	v = &survey{server: s, known: map[string][]*wire.Record{}}
+	rows, _ := s.conn.Query(ctx, `SELECT oid, datname::text,
+		oid IN (SELECT dbid FROM pg_shdepend WHERE refclassid = 'pg_authid'::regclass AND refobjid = to_regrole('narugn_admin'))
+		FROM pg_database WHERE datallowconn AND NOT datistemplate AND datconnlimit <> -2 ORDER BY datname`) // the error comes with the rows
+	v.databases, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (*database, error) {
+		db := &database{}
+		return db, row.Scan(&db.id, &db.name, &db.hasCore)
+	})
+	if err == nil {
+		v.processes, err = membership.Processes(ctx, s.conn)
 	}
-	if err := conn.QueryRow(ctx, `SELECT current_database()`).Scan(&db.config.Database); err != nil {
-		conn.Close(ctx)
-		return nil, err
-	}
-	return conn, nil
+	return v, err
 }
 
-// use runs work in a session of its own.
-func (db *database) use(ctx context.Context, work func(*pgx.Conn) error) error {
-	conn, err := db.connect(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close(ctx)
-	if err := work(conn); err != nil {
-		return fmt.Errorf("database %q: %w", db.name(), err)
+// findCells looks into databases until each that has the core is accounted for.
+// One that cannot be read, such as another owner's, has its err set.
+func (v *survey) findCells(ctx context.Context) error {
+	next := v.where(func(db *database) bool {
+		return slices.ContainsFunc(v.processes, func(p membership.Process) bool { return p.Keeper == db.name })
+	})
+	for first := true; first || len(next) > 0; first = false {
+		if err := v.look(ctx, "", next, nil); err != nil {
+			return err
+		}
+		next = nil
+		for id := range v.known {
+			next = append(next, slices.DeleteFunc(v.keepers(id), func(db *database) bool { return db.looked })...)
+		}
+		if len(next) == 0 {
+			next = v.where(func(db *database) bool { return db.hasCore && !db.looked && db.self == nil })
+		}
+		next = next[:min(len(next), 2)] // what these know may make the rest needless
 	}
 	return nil
 }
 
-func (db *database) read(ctx context.Context, conn *pgx.Conn) (err error) {
-	var installed bool
-	err = conn.QueryRow(ctx, `
-		SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'narugn' AND tablename = 'member'),
-		       EXISTS (SELECT FROM pg_namespace WHERE nspname = 'narugn' AND pg_get_userbyid(nspowner) <> current_user)`).Scan(&installed, &db.foreign)
-	if err == nil {
-		db.served, err = owner.Claimed(ctx, conn)
-	}
-	if err == nil && installed {
-		db.self, db.members, err = membership.Read(ctx, conn)
-	}
+// look reads the databases that have not been read yet, and then runs more, if that is set, in the same session.
+func (v *survey) look(ctx context.Context, step string, databases []*database, more func(*database, *pgx.Conn)) error {
+	databases = slices.DeleteFunc(slices.Clone(databases), func(db *database) bool { return db.looked })
+	err := v.each(step, databases, func(db *database) error {
+		db.looked, db.err = true, v.use(ctx, db.name, func(conn *pgx.Conn) error {
+			err := db.read(ctx, conn)
+			if err == nil && more != nil {
+				more(db, conn)
+			}
+			return err
+		})
+		return ctx.Err()
+	})
+	v.learn(databases)
 	return err
 }
 
-// survey reads every database of the server that conn is on, in order of name.
-// One that cannot be read, such as another owner's, has its err set.
-func survey(ctx context.Context, conn *pgx.Conn) ([]*database, error) {
-	rows, _ := conn.Query(ctx, `SELECT datname FROM pg_catalog.pg_database WHERE datallowconn AND NOT datistemplate ORDER BY datname`)
-	databases, err := collectDatabases(conn, rows)
-	if err != nil {
-		return nil, err
-	}
-	err = forEach(databases, func(db *database) error {
-		db.err = db.use(ctx, func(conn *pgx.Conn) error { return db.read(ctx, conn) })
-		return ctx.Err()
-	})
-	markCopies(databases)
-	return databases, err
-}
-
-// collectDatabases reads the names of databases on the server that conn is on.
-func collectDatabases(conn *pgx.Conn, names pgx.Rows) ([]*database, error) {
-	return pgx.CollectRows(names, func(row pgx.CollectableRow) (*database, error) {
-		db := &database{config: conn.Config()}
-		return db, row.Scan(&db.config.Database)
-	})
-}
-
-// markCopies finds the databases whose identity is spent: another database is
-// the cell that they were copied from, or the grid has removed that cell.
-func markCopies(databases []*database) {
-	removed, holders := map[string]bool{}, map[string]*database{}
+// learn takes in the maps of some databases, and works out anew what each database is.
+func (v *survey) learn(databases []*database) {
 	for _, db := range databases {
-		for _, member := range db.members {
-			if member.GetRemoved() {
-				removed[member.GetId()] = true
-			}
-		}
-		if id := db.self.GetId(); db.self != nil && (holders[id] == nil || db.claim() > holders[id].claim()) {
-			holders[id] = db
+		if id := db.self.GetServer().GetId(); db.self != nil && !db.copied {
+			v.known[id] = grid.Union(v.known[id], db.members)
 		}
 	}
-	for _, db := range databases {
-		db.copied = db.self != nil && (holders[db.self.GetId()] != db || removed[db.self.GetId()] && !db.served)
+	type identity struct {
+		id   uint32
+		name string
+	}
+	newest, holders := map[string]*wire.Record{}, map[identity]*wire.Record{}
+	for _, r := range v.everything() {
+		if newest[r.GetId()] = r; v.known[r.GetServer().GetId()] != nil {
+			holders[identity{r.GetDatabaseId(), r.GetDatabase()}] = r
+		}
+	}
+	for _, db := range v.databases {
+		if now := newest[db.self.GetId()]; db.looked {
+			db.spent = !db.served && (now.GetRemoved() || !db.copied && now.GetMoves() > db.self.GetMoves())
+		} else if db.hasCore {
+			db.self = holders[identity{db.id, db.name}]
+		}
 	}
 }
 
-// claim ranks the databases that share an identity.
-func (db *database) claim() int {
-	switch {
-	case db.served:
-		return 2
-	case db.self.GetDatabase() == db.name():
-		return 1
-	default:
-		return 0
+func (v *survey) everything() []*wire.Record {
+	var lists [][]*wire.Record
+	for _, records := range v.known {
+		lists = append(lists, records)
 	}
+	return grid.Union(lists...)
 }
 
-// cellsOf returns the databases that are cells of a server, and all that they know of its grid.
-func cellsOf(databases []*database, serverID string) (cells []*database, known []*wire.Record) {
-	cells = slices.DeleteFunc(slices.Clone(databases), func(db *database) bool {
-		return !db.isCell() || db.self.GetServer().GetId() != serverID
-	})
-	var stored [][]*wire.Record
-	for _, db := range cells {
-		stored = append(stored, db.members)
-	}
-	return cells, grid.Union(stored...)
+func (v *survey) where(chosen func(*database) bool) []*database {
+	return slices.DeleteFunc(slices.Clone(v.databases), func(db *database) bool { return !chosen(db) })
 }
 
-// tell stores news in the databases that keep a server's map, so that it reaches a process that is stopped.
-func tell(ctx context.Context, cells []*database, news ...*wire.Record) error {
-	cells = slices.SortedFunc(slices.Values(cells), func(a, b *database) int { return grid.At(a.self).Compare(grid.At(b.self)) })
-	return forEach(membership.Keepers(cells), func(db *database) error {
-		return db.use(ctx, func(conn *pgx.Conn) error { return membership.Tell(ctx, conn, news...) })
-	})
+// cells returns the databases that are cells of a server, in order of place.
+func (v *survey) cells(serverID string) []*database {
+	cells := v.where(func(db *database) bool { return db.isCell() && db.self.GetServer().GetId() == serverID })
+	slices.SortFunc(cells, byPlace)
+	return cells
 }
 
-// own keeps every process out of a database for the rest of the session, once the one that has it has let it go.
-func own(ctx context.Context, conn *pgx.Conn) error {
-	_, err := conn.Exec(ctx, `SELECT set_config('lock_timeout', '15s', true), pg_advisory_lock($1)`, owner.Lock)
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); err != nil && (!ok || pgErr.Code != pgerrcode.LockNotAvailable) {
-		return err
-	}
-	if err == nil {
-		waiting, cancel := context.WithTimeout(ctx, 15*time.Second)
-		defer cancel()
-		for range (backoff.Policy{First: 5 * time.Millisecond, Longest: 100 * time.Millisecond}).Tries(waiting) {
-			if claimed, err := owner.Claimed(ctx, conn); err != nil || !claimed {
+func byPlace(a, b *database) int { return grid.At(a.self).Compare(grid.At(b.self)) }
+
+func (v *survey) keepers(serverID string) []*database { return membership.Keepers(v.cells(serverID)) }
+
+// tell stores what is known of a server's grid in the databases that keep its map, for a process that is stopped.
+func (v *survey) tell(ctx context.Context, serverID string, keepers []*database) error {
+	return v.each("", keepers, func(db *database) error {
+		return v.use(ctx, db.name, func(conn *pgx.Conn) error {
+			_, stored, err := membership.Read(ctx, conn)
+			if err != nil {
 				return err
 			}
-		}
-	}
-	return grid.Faultf(grid.CodeInUse, "a Narugn process does not let the database go").WithHint("Stop that process, and try again.")
+			has := map[*wire.Record]bool{}
+			for _, r := range stored {
+				has[r] = true
+			}
+			news := slices.DeleteFunc(grid.Union(stored, v.known[serverID]), func(r *wire.Record) bool { return has[r] })
+			return membership.Tell(ctx, conn, news...)
+		})
+	})
 }
 
-func forEach[T any](items []T, work func(T) error) error {
-	var group errgroup.Group
-	group.SetLimit(atOnce)
-	for _, item := range items {
-		group.Go(func() error { return work(item) })
+// logicObjects asks a cell what Logic consists of, if any of some databases may have copied it without the rows that say so.
+func (v *survey) logicObjects(ctx context.Context, databases []*database) (objects []string, err error) {
+	if !slices.ContainsFunc(databases, func(db *database) bool { return db.hasCore && db.self == nil }) {
+		return nil, nil
 	}
-	return group.Wait()
+	for id := range v.known {
+		if models := slices.DeleteFunc(v.keepers(id), func(db *database) bool { return db.logic.Number == 0 }); len(models) > 0 && err == nil {
+			err = v.use(ctx, models[0].name, func(conn *pgx.Conn) error {
+				theirs, err := install.LogicObjects(ctx, conn)
+				objects = append(objects, theirs...)
+				return err
+			})
+		}
+	}
+	return objects, err
+}
+
+// match returns the databases whose names fit a pattern, and whether the pattern is just one name.
+func (v *survey) match(pattern string) (matched []*database, exact bool, err error) {
+	fits, exact, err := matcher(pattern)
+	if err != nil {
+		return nil, false, grid.Faultf(grid.CodeBadParameter, "the pattern %q is not UTF-8 text", pattern)
+	}
+	matched = v.where(func(db *database) bool { return fits.MatchString(db.name) && (db.name != "postgres" || exact) })
+	if len(matched) == 0 {
+		return nil, false, grid.Faultf(grid.CodeUndefined, "no database of the server matches %q", pattern).
+			WithHint("In a pattern, * or %% stands for any text and ? for one character, as in 'tenant_*'. Templates never match.")
+	}
+	return matched, exact, nil
 }

@@ -1,8 +1,10 @@
 package membership
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 
@@ -81,18 +83,38 @@ func (s *Service) setPolygon(ctx context.Context, m *grid.Map, polygon string) e
 	return s.changeSelf(ctx, edit)
 }
 
-func (s *Service) setTag(ctx context.Context, m *grid.Map, key string, value *string) error {
-	if err := grid.CheckTagKey(key); err != nil {
-		return err
+// CheckTags says why a cell cannot be given some tags, beside the two that its process sets.
+func CheckTags(tags map[string]string) error {
+	for key, value := range tags {
+		if err := grid.CheckTagKey(key); err != nil {
+			return err
+		}
+		if key == "os" || key == "arch" {
+			return grid.Faultf(grid.CodeBadParameter, "the tag %s is set by the cell's process", key).WithHint("Choose another key.")
+		}
+		if len(value) > maxText || len(tags) > maxTags-2 {
+			return errTagLimit()
+		}
+		if !utf8.ValidString(value) {
+			return grid.Faultf(grid.CodeBadParameter, "the value of tag %s is not UTF-8 text", key)
+		}
 	}
-	if key == "os" || key == "arch" {
-		return grid.Faultf(grid.CodeBadParameter, "the tag %s is set by the cell's process", key).WithHint("Choose another key.")
+	return nil
+}
+
+func errTagLimit() error {
+	return grid.Faultf(grid.CodeLimit, "a cell has at most %d tags, of at most %d bytes each", maxTags, maxText)
+}
+
+func (s *Service) setTag(ctx context.Context, m *grid.Map, key string, value *string) error {
+	if err := CheckTags(map[string]string{key: *cmp.Or(value, new(""))}); err != nil {
+		return err
 	}
 	if value == nil {
 		return s.changeSelf(ctx, func(r *wire.Record) { delete(r.Tags, key) })
 	}
-	if _, has := m.Self.Tags[key]; len(*value) > maxText || !has && len(m.Self.Tags) >= maxTags {
-		return grid.Faultf(grid.CodeLimit, "a cell has at most %d tags, of at most %d bytes each", maxTags, maxText)
+	if _, has := m.Self.Tags[key]; !has && len(m.Self.Tags) >= maxTags {
+		return errTagLimit()
 	}
 	return s.changeSelf(ctx, func(r *wire.Record) { r.Tags[key] = *value })
 }

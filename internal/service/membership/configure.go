@@ -72,10 +72,8 @@ func (s *Service) Configure(ctx context.Context, a Placement) error {
 	if m.Self != nil {
 		return s.reconfigure(ctx, m, at, server)
 	}
-	// A database that was a cell before brings its Logic along. An older version catches up, but this one would spread.
-	if own, theirs := s.DB.Logic.Version(), grid.MapOf(members).Logic; theirs.Number != 0 && own.Number >= theirs.Number && own.Hash != theirs.Hash {
-		return grid.Faultf(grid.CodeNotReady, "this database has different Logic: its version %d would replace the grid's version %d", own.Number, theirs.Number).
-			WithHint("Make it a server of its own, deploy the grid's Logic on it, and remove_cell it again. Or start afresh with \"narugn uninstall\".")
+	if err := CheckLogic(s.DB.Logic.Version(), grid.MapOf(members).Logic); err != nil {
+		return err
 	}
 	self := NewCell(server, at, s.DB.Database())
 	if err := grid.MapOf(append(members, self)).Check(); err != nil {
@@ -101,6 +99,15 @@ func (s *Service) Configure(ctx context.Context, a Placement) error {
 	s.Logger.Info("configured", "at", at.String(), "server", server.GetName())
 	s.announce(ctx)
 	return nil
+}
+
+// CheckLogic refuses a new cell whose database brings Logic along that would spread through the grid. An older version catches up.
+func CheckLogic(own, theirs grid.LogicVersion) error {
+	if theirs.Number == 0 || own.Number < theirs.Number || own.Hash == theirs.Hash {
+		return nil
+	}
+	return grid.Faultf(grid.CodeNotReady, "this database has different Logic: its version %d would replace the grid's version %d", own.Number, theirs.Number).
+		WithHint("Make it a server of its own, deploy the grid's Logic on it, and remove_cell it again. Or start afresh with \"narugn uninstall\".")
 }
 
 // reconfigure lets a set-up script run twice and a cell take a new connstr, and refuses anything else.

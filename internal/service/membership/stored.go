@@ -66,7 +66,7 @@ func Read(ctx context.Context, conn *pgx.Conn) (self *wire.Record, members []*wi
 
 // Place makes a database that has the core into the cell self, which knows the given members, in place
 // of whatever it was. Check them first, with [grid.Map.Check]. Its process, if it runs, is not told.
-func Place(ctx context.Context, conn *pgx.Conn, self *wire.Record, members []*wire.Record) error {
+func Place(ctx context.Context, conn Beginner, self *wire.Record, members []*wire.Record) error {
 	return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
 		if err := Forget(ctx, tx); err != nil {
 			return err
@@ -79,6 +79,11 @@ func Place(ctx context.Context, conn *pgx.Conn, self *wire.Record, members []*wi
 		}
 		return write(ctx, tx, append(slices.DeleteFunc(slices.Clone(toStore(self, members)), func(r *wire.Record) bool { return r.GetId() == self.GetId() }), self))
 	})
+}
+
+// Beginner is a connection or a transaction.
+type Beginner interface {
+	Begin(ctx context.Context) (pgx.Tx, error)
 }
 
 // Execer is a connection or a transaction.

@@ -1,7 +1,6 @@
 package adoption_test
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
@@ -36,6 +35,7 @@ func TestAdoptServeAndUninstall(t *testing.T) {
 "(0,1)",t a/b?c%20\d,shop,t
 "(0,2)",t o'brien; --,shop,t
 `, f.adopt(t, "t *", "-1,1..0,2", "--server", "shop").OK(t))
+	requireRefusal(t, f.adopt(t, "t *", "1,1", "--tag", "os=x"), "set by the cell's process")
 	f.process.Start(t)
 	for _, db := range tenants {
 		db.WaitRows(t, whoAnswers, names...)
@@ -47,27 +47,19 @@ func TestAdoptServeAndUninstall(t *testing.T) {
 	// A later tenant needs a larger area, and answers the moment that adopt returns.
 	add("t later")
 	requireRefusal(t, f.adopt(t, "t *", "-1,1..0,2"), "room for 0 of the 1", "larger --area")
-	later := f.adopt(t, "t *", "-1,1..1,3")
+	later := f.adopt(t, "t *", "-1,1..1,3", "--tag", "plan=a=b, c", "--tag", "eu=")
 	require.Contains(t, later.OK(t), `"(1,1)",t later,shop,t`)
-	require.Empty(t, later.Stderr)
+	require.NotContains(t, later.Stderr, "warning")
+	require.Contains(t, later.Stderr, `In 1 database, dblink is in schema "public" and stays as it is.`)
+	require.Equal(t, []string{"t later|a=b, c|"}, first.Rows(t, `SELECT dbname, tags ->> 'plan', tags ->> 'eu' FROM narugn.cells WHERE tags ? 'eu'`))
 	require.Len(t, tenants[1].Rows(t, whoAnswers), 5)
 	require.NotContains(t, f.adopt(t, "t *", "-1,1..1,3").OK(t), ",t\n", "a third run finds nothing new")
 
-	// A backup role hears that its pg_dump needs an option.
-	f.Database("postgres").Exec(t, `CREATE ROLE nightly LOGIN IN ROLE pg_read_all_data`)
-	require.Empty(t, f.adopt(t, "t *", "-1,1..1,3").Stderr, "nothing is new")
-	last := f.tenant(t, "t last")
-	require.Contains(t, f.adopt(t, "t *", "-1,1..1,3").Stderr, "--exclude-table-data narugn.door for the members of pg_read_all_data: nightly.")
-	last.Narugn(t, "uninstall").OK(t)
-	f.Database("postgres").Exec(t, `DROP ROLE nightly`)
-
-	// Two leave a running grid, and the rest a stopped one.
-	requireRefusal(t, tenants[2].Narugn(t, "uninstall"), "cut the grid in two")
-	for i, db := range slices.Backward(tenants) {
+	// Two leave a running grid, and the rest a stopped one, in an order that only relays allow.
+	for i, db := range []*testgrid.Database{tenants[2], tenants[1], first, tenants[3], tenants[4]} {
 		if i == 2 {
-			require.Equal(t, names[:3], first.Rows(t, whoAnswers))
+			require.Equal(t, []string{names[0], "t later", names[3]}, first.Rows(t, whoAnswers))
 			f.process.Stop(t)
-			requireRefusal(t, first.Narugn(t, "uninstall"), "cut in two")
 		}
 		result := db.Narugn(t, "uninstall")
 		result.OK(t)
@@ -144,8 +136,8 @@ func TestAServerThatOthersUseToo(t *testing.T) {
 	free.WaitRows(t, whoAnswers, "t_free", "t_held")
 	f.process.Stop(t)
 	log := f.process.Log(t)
-	assert.Contains(t, log, `the process that serves them" dbs=[t_held]`)
-	assert.Contains(t, log, `the role that adopted them" dbs=[theirs]`)
+	assert.Contains(t, log, `the process that serves it" db=t_held`)
+	assert.Contains(t, log, `the role that adopted it" db=theirs`)
 	assert.NotContains(t, log, "ERROR")
 
 	// A holder that was on its way out is succeeded.

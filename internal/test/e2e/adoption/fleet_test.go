@@ -3,6 +3,7 @@ package adoption_test
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -20,8 +21,12 @@ type fleet struct {
 	process *testgrid.Process
 }
 
-func newFleet(t *testing.T) *fleet {
-	f := &fleet{Server: testgrid.NewManagedServer(t), process: testgrid.NewProcess(t, testgrid.SecretFile(t))}
+func newFleet(t *testing.T) *fleet { return newFleetWith(t, nil) }
+
+func newFleetWith(t *testing.T, settings map[string]string) *fleet {
+	server := testgrid.NewServer(t, settings)
+	server.Manage(t)
+	f := &fleet{Server: server, process: testgrid.NewProcess(t, testgrid.SecretFile(t))}
 	f.process.Env = []string{"NARUGN_PG=" + f.asOwner(t, "postgres").URL}
 	return f
 }
@@ -44,6 +49,16 @@ func (f *fleet) tenant(t *testing.T, name string) *testgrid.Database {
 func (f *fleet) adopt(t *testing.T, match, area string, flags ...string) testgrid.Result {
 	t.Helper()
 	return testgrid.Narugn(t, append([]string{"adopt", "--pg", f.asOwner(t, "postgres").URL, "--match", match, "--area", area, "--format", "csv"}, flags...)...)
+}
+
+// pipe runs pg_dump on one database into psql on another, which stops at an error, and returns psql's warnings.
+func pipe(t *testing.T, from, to *testgrid.Database, flags ...string) string {
+	t.Helper()
+	psql := to.Tool(t, "psql", "--quiet", "--set", "ON_ERROR_STOP=on")
+	psql.Stdin = strings.NewReader(testgrid.Run(t, from.Tool(t, "pg_dump", append(flags, "--no-comments")...)).OK(t))
+	result := testgrid.Run(t, psql)
+	result.OK(t)
+	return result.Stderr
 }
 
 var restrictLines = regexp.MustCompile(`(?m)^\\(un)?restrict .*$`)

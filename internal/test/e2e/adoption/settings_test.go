@@ -40,7 +40,7 @@ func TestADatabasesOwnSettingsDoNotMatter(t *testing.T) {
 	f.tenant(t, "t_later")
 	later := f.adopt(t, "t_*", "1,1..3,3")
 	require.Contains(t, later.OK(t), `t_later,server_1_1,t`)
-	require.Empty(t, later.Stderr)
+	require.NotContains(t, later.Stderr, "warning")
 	// Users' work keeps the database's settings, and could do little under these.
 	admin.Exec(t, `ALTER DATABASE "t_ödd" RESET statement_timeout; ALTER DATABASE "t_ödd" RESET idle_session_timeout;
 		ALTER DATABASE "t_ödd" RESET idle_in_transaction_session_timeout`)
