@@ -11,6 +11,7 @@ import (
 	"github.com/narugn/narugn/grid/wire"
 	"github.com/narugn/narugn/internal/postgres/dsn"
 	"github.com/narugn/narugn/internal/postgres/install"
+	"github.com/narugn/narugn/internal/service/membership"
 )
 
 // Takeover confirms that copies from another PostgreSQL server, whose originals cannot be seen from here, take their cells' places.
@@ -63,7 +64,7 @@ func (p *plan) restore(db *database, newest *wire.Record, holders []*database) {
 		holder.looked, holder.spent = true, true
 	}
 	record := proto.CloneOf(db.self)
-	record.Database, record.DatabaseId, record.Moves = db.name, db.id, max(record.GetMoves(), newest.GetMoves())+1
+	record.Database, record.DatabaseId, record.Moves = db.name, db.id, membership.NextMove(max(record.GetMoves(), newest.GetMoves()))
 	if db.foundAt == record.GetServer().GetConnstr() || db.foundAt == "" || p.Connstr != "" {
 		record.Server.Connstr = cmp.Or(p.Connstr, dsn.Server(p.config))
 	}

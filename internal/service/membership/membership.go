@@ -137,7 +137,7 @@ func (s *Service) joinAsStored(ctx context.Context) error {
 		return nil
 	}
 	if s.stored.moved {
-		self.Moves++
+		self.Moves = NextMove(self.GetMoves())
 	}
 	if err := s.checkNoOriginal(ctx, self); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
@@ -35,6 +36,10 @@ func NewServer(name, fullName, polygon, connstr, localConnstr string) (*wire.Ser
 func NewCell(server *wire.Server, at grid.Coord, database string) *wire.Record {
 	return &wire.Record{Id: uuid.NewString(), X: at.X, Y: at.Y, Server: server, Database: database}
 }
+
+// NextMove returns the Moves of a database that takes over a cell. It is at least the time, so
+// that of two copies of one dump, which know nothing of each other, the one named later wins.
+func NextMove(moves uint64) uint64 { return max(moves+1, uint64(time.Now().UnixMilli())) }
 
 // ServerAs returns a copy of a cell's server with the newest polygon on the map. The connection
 // strings stay the cell's own, since one that has been restored elsewhere has others.

@@ -14,6 +14,8 @@ import (
 
 // initial is what a load finds before it changes anything.
 type initial struct {
+	eventPath string // see withEventPath
+
 	searchPath, timeZone, applicationName string // the session's own
 
 	schema   uint32   // narugn_logic, which is about to be retired
@@ -86,6 +88,7 @@ func (a *attempt) readInitial(ctx context.Context) error {
 	var batch pgx.Batch
 	a.ledger.queueRead(&batch)
 	batch.Queue(initialSQL, retiredPrefix, int64(a.version)).QueryRow(func(row pgx.Row) error { return row.Scan(&s.schema, &s.retired, &s.grants) })
+	batch.Queue(eventPathSQL, s.searchPath).QueryRow(func(row pgx.Row) error { return row.Scan(&s.eventPath) })
 	batch.Queue(relationsSQL).Query(s.readRelations)
 	batch.Queue(triggersSQL).Query(func(rows pgx.Rows) error {
 		var oid uint32

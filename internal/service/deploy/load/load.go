@@ -189,7 +189,7 @@ func (a *attempt) exec(ctx context.Context, statements ...string) error {
 	if len(statements) == 0 {
 		return nil
 	}
-	return a.conn.PgConn().Exec(ctx, strings.Join(statements, ";\n")).Close()
+	return a.conn.PgConn().Exec(ctx, strings.Join(withEventPath(a.initial.eventPath, statements...), ";\n")).Close()
 }
 
 // execFor is exec with errors that say what was being done.
@@ -207,7 +207,7 @@ func prefixed(prefix string, err error) *grid.Fault {
 }
 
 // catalogSettings make definitions print in full, and alike in every load.
-const catalogSettings = "SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL TimeZone = UTC; " +
+const catalogSettings = "SET LOCAL search_path = " + catalogPath + "; SET LOCAL TimeZone = UTC; " +
 	"SET LOCAL DateStyle = ISO, MDY; SET LOCAL IntervalStyle = postgres; SET LOCAL standard_conforming_strings = on; " +
 	"SET LOCAL extra_float_digits = 1; SET LOCAL bytea_output = hex; SET LOCAL array_nulls = on; SET LOCAL quote_all_identifiers = off; " +
 	"SET LOCAL transform_null_equals = off; SET LOCAL lc_monetary TO DEFAULT; SET LOCAL row_security TO DEFAULT"

@@ -63,9 +63,14 @@ func (a *attempt) checkRemoved(ctx context.Context, before *catalog.Graph) error
 	var at address
 	var unnamed []address
 	removed := map[*removal]address{}
-	batch.Queue("CREATE SCHEMA " + scratchSchema) // for its OID
+	define := func(statement string) {
+		for _, step := range withEventPath(a.initial.eventPath, statement) {
+			batch.Queue(step)
+		}
+	}
+	define("CREATE SCHEMA " + scratchSchema) // for its OID
 	batch.Queue("SELECT to_regnamespace($1)::oid", scratchSchema).QueryRow(func(row pgx.Row) error { return row.Scan(&a.made.last) })
-	batch.Queue("DROP SCHEMA " + scratchSchema)
+	define("DROP SCHEMA " + scratchSchema)
 	batch.Queue(goneSQL).Query(func(rows pgx.Rows) error {
 		_, err := pgx.ForEachRow(rows, []any{&at.Class, &at.OID, &at.Column}, func() error {
 			switch r, named := a.removals[at]; {

@@ -81,7 +81,14 @@ func dropGarbage(ctx context.Context, use Use, schemas []string) (done bool, err
 		return false, err
 	}
 	var statements []string
+	var path string
 	err = use(ctx, func(conn *pgx.Conn) error {
+		if err := conn.QueryRow(ctx, configuredPathSQL).Scan(&path); err != nil {
+			return err
+		}
+		if err := conn.QueryRow(ctx, eventPathSQL, path).Scan(&path); err != nil {
+			return err
+		}
 		return pgx.BeginFunc(ctx, conn, func(pgx.Tx) (err error) {
 			statements, err = garbage(ctx, conn, schemas)
 			return err
@@ -95,7 +102,7 @@ func dropGarbage(ctx context.Context, use Use, schemas []string) (done bool, err
 			// Several statements in one message are one transaction.
 			return conn.PgConn().Exec(ctx, strings.Join(slices.Concat(
 				[]string{"SET LOCAL synchronous_commit = off", "SET LOCAL client_min_messages = error", lockTimeout(shortestLockWait), excludeDumps},
-				batch, []string{failMissedDumps, yieldToDumps}), "; ")).Close()
+				withEventPath(path, batch...), []string{failMissedDumps, yieldToDumps}), "; ")).Close()
 		})
 		if err != nil {
 			if dumping, _ := DumpRunning(ctx, use); dumping { // the first error says more
