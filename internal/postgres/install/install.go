@@ -55,7 +55,11 @@ func Core(ctx context.Context, config *pgx.ConnConfig, confirmed ...Harm) error 
 }
 
 // CoreAnd is [Core] on a session from [Connect], with more work in the same transaction.
+// It is for many databases, so it does not spend a compilation on each function, which would find nothing new.
 func CoreAnd(ctx context.Context, conn *pgx.Conn, options Options, more func(pgx.Tx) error) error {
+	if _, err := conn.Exec(ctx, `SET check_function_bodies = off`); err != nil {
+		return err
+	}
 	return thisRelease.installAnd(ctx, conn, options, more)
 }
 

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,13 +23,18 @@ func migrateUp(ctx context.Context, tx pgx.Tx, migrations fs.FS) error {
 	if err != nil {
 		return err
 	}
-	driver := txDriver{ctx, tx}
+	driver := &txDriver{ctx: ctx, tx: tx}
 	m, err := migrate.NewWithInstance("embedded", source, "postgres", driver)
 	if err != nil {
 		return err
 	}
 	switch err := m.Up(); {
-	case err == nil || errors.Is(err, migrate.ErrNoChange):
+	case err == nil:
+		if err := driver.flush(); err != nil {
+			return fmt.Errorf("migrate the core: %w", err)
+		}
+		return nil
+	case errors.Is(err, migrate.ErrNoChange):
 		return nil
 	case errors.Is(err, fs.ErrNotExist): // no migration has the database's version
 		version, _, err := driver.Version()
@@ -50,29 +56,34 @@ func migrateUp(ctx context.Context, tx pgx.Tx, migrations fs.FS) error {
 type txDriver struct {
 	ctx context.Context // golang-migrate passes no context to its driver.
 	tx  pgx.Tx
+	// The migrations are gathered and sent together, since a fleet is installed a thousand times over.
+	scripts bytes.Buffer
+	version int
 }
 
-func (d txDriver) Version() (version int, dirty bool, err error) {
+func (d *txDriver) Version() (version int, dirty bool, err error) {
 	err = d.tx.QueryRow(d.ctx, `SELECT version FROM narugn.schema_migrations`).Scan(&version)
 	return version, false, err
 }
 
-func (d txDriver) SetVersion(version int, _ bool) error {
-	_, err := d.tx.Exec(d.ctx, `UPDATE narugn.schema_migrations SET version = $1`, version)
+func (d *txDriver) SetVersion(version int, _ bool) error {
+	d.version = version
+	return nil
+}
+
+func (d *txDriver) Run(migration io.Reader) error {
+	_, err := d.scripts.ReadFrom(migration)
+	d.scripts.WriteString("\n;\n")
 	return err
 }
 
-func (d txDriver) Run(migration io.Reader) error {
-	script, err := io.ReadAll(migration)
-	if err != nil {
-		return err
-	}
-	return define(d.ctx, d.tx, string(script))
+func (d *txDriver) flush() error {
+	return define(d.ctx, d.tx, fmt.Sprintf("%s UPDATE narugn.schema_migrations SET version = %d", &d.scripts, d.version))
 }
 
-func (txDriver) Lock() error   { return nil }
-func (txDriver) Unlock() error { return nil }
-func (txDriver) Close() error  { return nil }
-func (txDriver) Drop() error   { return errors.ErrUnsupported }
+func (*txDriver) Lock() error   { return nil }
+func (*txDriver) Unlock() error { return nil }
+func (*txDriver) Close() error  { return nil }
+func (*txDriver) Drop() error   { return errors.ErrUnsupported }
 
-func (txDriver) Open(string) (migratedb.Driver, error) { return nil, errors.ErrUnsupported }
+func (*txDriver) Open(string) (migratedb.Driver, error) { return nil, errors.ErrUnsupported }

@@ -102,7 +102,7 @@ func dropGarbage(ctx context.Context, use Use, schemas []string) (done bool, err
 			// Several statements in one message are one transaction.
 			return conn.PgConn().Exec(ctx, strings.Join(slices.Concat(
 				[]string{"SET LOCAL synchronous_commit = off", "SET LOCAL client_min_messages = error", lockTimeout(shortestLockWait), excludeDumps},
-				withEventPath(path, batch...), []string{failMissedDumps, yieldToDumps}), "; ")).Close()
+				withEventPath(path, batch...), withEventPath(path, failMissedDumps, yieldToDumps)), "; ")).Close()
 		})
 		if err != nil {
 			if dumping, _ := DumpRunning(ctx, use); dumping { // the first error says more
