@@ -97,8 +97,14 @@ func (r *Registry) Join(ctx context.Context, cells ...*Service) map[*Service]err
 	refused := map[*Service]error{}
 	// Those that know the most go first, so that a removed or superseded cell is found out before it joins.
 	cells = slices.SortedStableFunc(slices.Values(cells), func(a, b *Service) int { return len(b.stored.members) - len(a.stored.members) })
+	moves := map[string]uint64{}
+	for _, s := range cells {
+		moves[s.stored.self.GetId()] = max(moves[s.stored.self.GetId()], s.stored.self.GetMoves())
+	}
 	cells = slices.DeleteFunc(cells, func(s *Service) bool {
-		if err := s.joinAsStored(ctx); err != nil {
+		if self := s.stored.self; self.GetMoves() < moves[self.GetId()] && !s.Node.Named {
+			refused[s] = grid.ErrCopy // it must not keep out the database that has taken over from it
+		} else if err := s.joinAsStored(ctx); err != nil {
 			refused[s] = err
 		}
 		return refused[s] != nil
