@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
@@ -36,6 +37,10 @@ func NewCell(server *wire.Server, at grid.Coord, database string) *wire.Record {
 	return &wire.Record{Id: uuid.NewString(), X: at.X, Y: at.Y, Server: server, Database: database}
 }
 
+// NextMove returns the Moves of a database that takes over a cell. It is at least the time, so
+// that of two copies of one dump, which know nothing of each other, the one named later wins.
+func NextMove(moves uint64) uint64 { return max(moves+1, uint64(time.Now().UnixMilli())) }
+
 // ServerAs returns a copy of a cell's server with the newest polygon on the map. The connection
 // strings stay the cell's own, since one that has been restored elsewhere has others.
 func ServerAs(m *grid.Map, cell *wire.Record) *wire.Server {
@@ -66,7 +71,7 @@ func Read(ctx context.Context, conn *pgx.Conn) (self *wire.Record, members []*wi
 
 // Place makes a database that has the core into the cell self, which knows the given members, in place
 // of whatever it was. Check them first, with [grid.Map.Check]. Its process, if it runs, is not told.
-func Place(ctx context.Context, conn *pgx.Conn, self *wire.Record, members []*wire.Record) error {
+func Place(ctx context.Context, conn Beginner, self *wire.Record, members []*wire.Record) error {
 	return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
 		if err := Forget(ctx, tx); err != nil {
 			return err
@@ -79,6 +84,11 @@ func Place(ctx context.Context, conn *pgx.Conn, self *wire.Record, members []*wi
 		}
 		return write(ctx, tx, append(slices.DeleteFunc(slices.Clone(toStore(self, members)), func(r *wire.Record) bool { return r.GetId() == self.GetId() }), self))
 	})
+}
+
+// Beginner is a connection or a transaction.
+type Beginner interface {
+	Begin(ctx context.Context) (pgx.Tx, error)
 }
 
 // Execer is a connection or a transaction.

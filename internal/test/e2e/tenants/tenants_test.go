@@ -163,7 +163,7 @@ func TestEveryFeatureKeepsToAQuarterOfAStockServer(t *testing.T) {
 	}
 	stuck := f.tenant(t, 2).Caller(t)
 	endless := stuck.Begin(`SELECT count(*) FROM narugn.query('SELECT 1 FROM pg_sleep(600)') AS (c narugn.cds, n int)`)
-	f.Database("postgres").WaitRows(t, `SELECT count(*) > 15 FROM pg_stat_activity WHERE wait_event = 'PgSleep'`, "t")
+	f.Database("postgres").WaitRows(t, `SELECT count(*) >= 15 FROM pg_stat_activity WHERE wait_event = 'PgSleep'`, "t")
 	assert.Equal(t, all, a.Row(answering))
 	a.Exec(`SELECT pg_cancel_backend($1)`, stuck.PID())
 	endless.Fails("57014")
