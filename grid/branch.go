@@ -8,9 +8,6 @@ import (
 )
 
 const (
-	// window is how many bytes of one call's answers a cell may send before its neighbour has passed
-	// them on. A larger one is faster over slow links, and is what each relay may have to hold.
-	window = 256 << 10
 	// mergeBytes is how much a relay gathers before it sends. Small answers so cost one message a link.
 	mergeBytes = 16 << 10
 )
@@ -48,6 +45,7 @@ type share struct {
 	link       *link
 	start, end int
 	open       int
+	window     int
 	owed       int // credit not yet returned
 }
 
@@ -72,7 +70,7 @@ func (n *Node) handleFrame(l *link, f *wire.Frame, now time.Time) bool {
 		if b != nil || !wellFormed(f.GetRequest(), At(n.self)) {
 			return false
 		}
-		(&branch{node: n, id: id, request: f.GetRequest(), up: l}).start(now)
+		(&branch{node: n, id: id, request: f.GetRequest(), up: l, credit: int(min(f.GetCredit(), maxCredit))}).start(now)
 	case b == nil: // it ended while the frame was on its way
 	case l != b.up:
 		return b.takeParts(l, f.GetParts())
@@ -111,7 +109,8 @@ func (b *branch) start(now time.Time) {
 	n, r := b.node, b.request
 	stops, here := r.GetStops(), At(r.GetStops()[0])
 	n.branches[b.id] = b
-	b.credit, b.ended = window, make([]bool, len(stops))
+	openBranches.Add(1)
+	b.ended = make([]bool, len(stops))
 	walked := append(slices.Clip(r.GetWalked()), &wire.Step{X: here.X, Y: here.Y, Micros: now.UnixMicro()})
 	if stops[0].GetRun() {
 		b.open++
@@ -131,6 +130,8 @@ func (b *branch) start(now time.Time) {
 			continue
 		}
 		f := b.id.frame()
+		s.window = nextWindow()
+		f.Credit = uint64(s.window)
 		f.Request = &wire.Request{
 			Kind: r.GetKind(), Body: r.GetBody(), Eager: r.GetEager(), Txn: r.GetTxn(),
 			Stops: stops[s.start:s.end], First: r.GetFirst() + uint32(i), Walked: walked,
@@ -161,6 +162,7 @@ func (b *branch) takeParts(l *link, parts []*wire.Part) bool {
 }
 
 func (b *branch) add(q queued) {
+	backlog.hold(b.id.callID, q.part)
 	b.queue = append(b.queue, q)
 	b.queued += weight(q.part)
 	outcome := Outcome(q.part.GetOutcome())
@@ -171,7 +173,7 @@ func (b *branch) add(q queued) {
 			q.from.open--
 		}
 	}
-	b.urgent = b.urgent || outcome > OK || q.part.GetNotice() != nil
+	b.urgent = b.urgent || outcome > OK || bulky(q.part)
 }
 
 // flush passes the queue on, when it is due and as far as credit allows.
@@ -213,11 +215,12 @@ func (b *branch) sendUp() {
 
 // release gives the room that a part took back to whoever made it.
 func (b *branch) release(q queued) {
+	backlog.pass(b.id.callID, q.part)
 	if q.task != nil {
 		q.task.release(weight(q.part))
 	}
 	if s := q.from; s != nil && s.open > 0 {
-		if s.owed += weight(q.part); s.owed >= window/2 {
+		if s.owed += weight(q.part); s.owed >= s.window/2 {
 			f := b.id.frame()
 			f.Credit, s.owed = uint64(s.owed), 0
 			s.link.send(f)
@@ -226,7 +229,11 @@ func (b *branch) release(q queued) {
 }
 
 func (b *branch) remove() {
-	b.gone = true
+	for _, q := range b.queue {
+		backlog.pass(b.id.callID, q.part)
+	}
+	openBranches.Add(-1)
+	b.gone, b.queue = true, nil
 	delete(b.node.branches, b.id)
 }
 

@@ -78,8 +78,8 @@ func TestAReaderThatStopsHoldsTheWorkBack(t *testing.T) {
 		call := corner.Start(Spec{Kind: "work", Cells: []Coord{{4, 1}}})
 		defer call.Close()
 		time.Sleep(time.Minute)
-		require.Greater(t, emitted.Load(), int64(window))
-		require.Less(t, emitted.Load(), int64(4*window))
+		require.Greater(t, emitted.Load(), int64(minWindow))
+		require.Less(t, emitted.Load(), int64(4*maxWindow))
 	})
 }
 

@@ -36,6 +36,7 @@ type Task struct {
 	Walked []*wire.Step
 
 	node   *Node
+	call   callID
 	txn    uint64
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -167,7 +168,7 @@ func (n *Node) runTask(b *branch, walked []*wire.Step, now time.Time) {
 		refuse(&wire.Part{Outcome: uint32(Unreachable), Fault: Faultf(CodeUnreachable, "its process is stopping")})
 		return
 	}
-	t := &Task{Body: b.request.GetBody(), Walked: walked, node: n, txn: b.request.GetTxn(), branch: b, wave: b.id.wave}
+	t := &Task{Body: b.request.GetBody(), Walked: walked, node: n, call: b.id.callID, txn: b.request.GetTxn(), branch: b, wave: b.id.wave}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	b.task, n.tasks.byCall[b.id.callID] = t, t
 	id, kind, handler, wait := b.id.callID, b.request.GetKind(), n.handlers[b.request.GetKind()], afterPause-now.Sub(n.wokeAt)

@@ -625,7 +625,7 @@ type Frame struct {
 	Wave          uint32                 `protobuf:"varint,3,opt,name=wave,proto3" json:"wave,omitempty"` // counts the attempts to reach cells by another path
 	Request       *Request               `protobuf:"bytes,4,opt,name=request,proto3" json:"request,omitempty"`
 	Parts         []*Part                `protobuf:"bytes,5,rep,name=parts,proto3" json:"parts,omitempty"`
-	Credit        uint64                 `protobuf:"varint,6,opt,name=credit,proto3" json:"credit,omitempty"` // bytes of parts that the receiver may send on
+	Credit        uint64                 `protobuf:"varint,6,opt,name=credit,proto3" json:"credit,omitempty"` // bytes of parts that the receiver may send on; a request comes with the first
 	Cancel        bool                   `protobuf:"varint,7,opt,name=cancel,proto3" json:"cancel,omitempty"` // stop the work, and report
 	Detach        bool                   `protobuf:"varint,8,opt,name=detach,proto3" json:"detach,omitempty"` // the way back is lost
 	unknownFields protoimpl.UnknownFields

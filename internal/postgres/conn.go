@@ -27,6 +27,9 @@ import (
 // MaxRowBytes bounds one row of a result.
 const MaxRowBytes = 64 << 20
 
+// connKey is where the driver's connection keeps its [Conn].
+const connKey = "narugn"
+
 // pinned are the settings that Narugn gives every connection of its own, whatever the database's are.
 var pinned = map[string]string{
 	"client_encoding": "UTF8",
@@ -59,6 +62,7 @@ type Conn struct {
 	timeout  time.Duration
 	pgx      *pgx.Conn
 	socket   net.Conn
+	reader   *messageReader
 	broken   atomic.Bool
 
 	searchPath string            // set if the login's own lacks Narugn's schemas
@@ -80,8 +84,10 @@ func Connect(ctx context.Context, config *pgx.ConnConfig, timeout time.Duration)
 	defaults := maps.Clone(config.RuntimeParams)
 	dsn.Pin(config, pinned)
 	config.DialFunc = rawnet.Dialer(config.DialFunc)
+	var reader *messageReader
 	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
-		return pgproto3.NewFrontend(bufio.NewReaderSize(r, 32<<10), w)
+		reader = &messageReader{in: bufio.NewReaderSize(r, 32<<10)}
+		return pgproto3.NewFrontend(reader, w)
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*timeout)
 	defer cancel()
@@ -90,7 +96,8 @@ func Connect(ctx context.Context, config *pgx.ConnConfig, timeout time.Duration)
 		return nil, err
 	}
 	conn.PgConn().Frontend().SetMaxBodyLen(MaxRowBytes)
-	c := &Conn{pgx: conn, socket: conn.PgConn().Conn(), defaults: defaults, timeout: timeout, lacks: map[string]string{}, kept: map[string]*prepared{}}
+	c := &Conn{pgx: conn, reader: reader, socket: conn.PgConn().Conn(), defaults: defaults, timeout: timeout, lacks: map[string]string{}, kept: map[string]*prepared{}}
+	conn.PgConn().CustomData()[connKey] = c
 	if secure, ok := c.socket.(*tls.Conn); ok {
 		c.socket = secure.NetConn()
 	}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"slices"
 	"time"
 
@@ -17,9 +19,10 @@ import (
 // pipeline is the statements of one round trip. It speaks the protocol itself,
 // since rows are passed on as they come and a cancel must leave the outcome known.
 type pipeline struct {
-	conn  *Conn
-	out   []byte
-	steps []step
+	conn       *Conn
+	out        []byte
+	insertions []insertion
+	steps      []step
 	// holdStep is the step that returns the transaction's id, or -1.
 	holdStep int
 	err      error // from encoding
@@ -38,11 +41,15 @@ type progress struct {
 
 func (c *Conn) newPipeline() *pipeline {
 	p := &c.pipeline
-	if cap(p.out) > 64<<10 {
-		p.out = nil
-	}
 	*p = pipeline{conn: c, out: p.out[:0], steps: p.steps[:0], holdStep: -1}
 	return p
+}
+
+// trim lets go of what an idle connection should not keep.
+func (p *pipeline) trim() {
+	if p.insertions, p.conn.reader.stops = nil, false; cap(p.out) > 64<<10 {
+		p.out = nil
+	}
 }
 
 func (p *pipeline) add(message pgproto3.FrontendMessage) {
@@ -57,17 +64,21 @@ func (p *pipeline) add(message pgproto3.FrontendMessage) {
 // run sends the pipeline and reads all its replies. Rows of the work's statements go to sink.
 func (p *pipeline) run(ctx context.Context, sink Sink) (at progress) {
 	c := p.conn
+	c.reader.stops = true
+	defer p.trim()
 	if p.add(&pgproto3.Sync{}); p.err != nil {
 		c.broken.Store(true) // it may think that it has prepared something
 		return progress{err: p.err, ended: true}
 	}
 	socket := c.pgx.PgConn().Conn()
-	if len(p.out) > 32<<10 {
+	if len(p.out) > 32<<10 || len(p.insertions) > 0 {
 		// The server may answer, and wait to be read, before it has taken in so much.
 		written := make(chan struct{})
 		go func() {
 			defer close(written)
-			_, _ = socket.Write(p.out) // a failure shows in the reading
+			if err := p.write(socket); err != nil && !errors.As(err, new(net.Error)) {
+				c.Abort() // the server waits for a parameter that cannot be read; a failure of the socket shows in the reading
+			}
 		}()
 		defer func() { <-written }()
 	} else if _, err := socket.Write(p.out); err != nil {
@@ -91,8 +102,26 @@ func (p *pipeline) run(ctx context.Context, sink Sink) (at progress) {
 			at.err, at.refused = refusal, true
 		}
 	}()
-	for frontend := c.pgx.PgConn().Frontend(); ; {
-		message, err := frontend.Receive()
+	for {
+		message, err := c.receive()
+		if ready, ok := message.(*pgproto3.ReadyForQuery); ok {
+			if c.inTx = ready.TxStatus != 'I'; !c.inTx {
+				c.xid = nil
+			}
+			return at
+		}
+		if err == nil {
+			row, _ := message.(*wideRow)
+			if refused := p.take(message, &at, sink); refused != nil && (row == nil || row.err == nil) {
+				refusal, sink = refused, nil
+				if stop() {
+					go interrupt()
+				}
+			}
+			if row != nil {
+				_, err = io.Copy(io.Discard, row)
+			}
+		}
 		if err != nil {
 			c.Abort()
 			if at.err == nil {
@@ -101,18 +130,6 @@ func (p *pipeline) run(ctx context.Context, sink Sink) (at progress) {
 				at.ended = grid.OutcomeOf(at.err) == grid.Failed
 			}
 			return at
-		}
-		if ready, ok := message.(*pgproto3.ReadyForQuery); ok {
-			if c.inTx = ready.TxStatus != 'I'; !c.inTx {
-				c.xid = nil
-			}
-			return at
-		}
-		if err := p.take(message, &at, sink); err != nil {
-			refusal, sink = err, nil
-			if stop() {
-				go interrupt()
-			}
 		}
 	}
 }
@@ -140,6 +157,10 @@ func (p *pipeline) take(message pgproto3.BackendMessage, at *progress, sink Sink
 		}
 		if at.done == p.holdStep {
 			p.conn.xid = new(string(m.Values[0]))
+		}
+	case *wideRow:
+		if work {
+			return GiveWideRow(sink, m.size, m)
 		}
 	case *pgproto3.ParameterDescription:
 		current.prepared.shape.Params = slices.Clone(m.ParameterOIDs)

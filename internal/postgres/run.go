@@ -3,9 +3,11 @@ package postgres
 import (
 	"bytes"
 	"context"
+	"io"
 	"slices"
 
 	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -41,6 +43,8 @@ type Statement struct {
 	ParamOIDs     []uint32
 	ParamFormats  []int16
 	ResultFormats []int16
+	// Stored has, by position, parameters that are not in memory. They take the place of those in Params.
+	Stored map[int]*io.SectionReader `cbor:"-"`
 }
 
 // Text returns a statement whose parameters are text.
@@ -181,6 +185,14 @@ func failure(ctx context.Context, err error, undone bool) error {
 		return grid.Ended(grid.RolledBack, ctx.Err())
 	}
 	return err
+}
+
+// Exchange runs one of Narugn's own statements on the connection that [Conn.Driver] came from, within the driver's
+// transaction. It is for rows and parameters too wide for the driver, which holds each whole.
+func Exchange(ctx context.Context, driver *pgx.Conn, s Statement, sink Sink) error {
+	p := driver.PgConn().CustomData()[connKey].(*Conn).newPipeline()
+	p.statement(s, Alone, true)
+	return p.run(ctx, sink).err
 }
 
 // Apply gives the session a caller's settings, for what the driver runs until the connection is reset.

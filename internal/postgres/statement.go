@@ -64,13 +64,13 @@ func (p *pipeline) statement(s Statement, mode Mode, users bool) {
 		if known = (&prepared{}); mode == Repeat {
 			known.name, c.kept[s.SQL] = "narugn_"+strconv.Itoa(len(c.kept)), known
 		}
-		p.add(&pgproto3.Parse{Name: known.name, Query: s.SQL, ParameterOIDs: s.ParamOIDs})
+		p.parse(known.name, s)
 		if users {
 			p.add(&pgproto3.Describe{ObjectType: 'S', Name: known.name})
 		}
 	}
 	if mode != Describe {
-		p.add(&pgproto3.Bind{PreparedStatement: known.name, Parameters: s.Params, ParameterFormatCodes: s.ParamFormats, ResultFormatCodes: s.ResultFormats})
+		p.bind(known.name, s)
 		p.add(&pgproto3.Execute{})
 	}
 	p.steps = append(p.steps, step{prepared: known, users: users, describe: mode == Describe, given: len(s.Params)})

@@ -1,8 +1,8 @@
 package rpc
 
 import (
-	"context"
 	"encoding/binary"
+	"io"
 	"strconv"
 	"time"
 
@@ -17,6 +17,9 @@ const (
 	stepBytes  = 4 << 10
 	slowChunk  = 20 * time.Millisecond
 )
+
+// headerBytes is a message's type and its length, which counts itself.
+const headerBytes = 5
 
 // AppendRow appends a DataRow message. A nil value is NULL.
 func AppendRow(data, first []byte, rest ...[]byte) []byte {
@@ -42,7 +45,7 @@ func Interval(d time.Duration) []byte {
 	return strconv.AppendFloat(nil, d.Seconds(), 'f', 6, 64)
 }
 
-// Rows sends one cell's rows on their way. It is a [postgres.Sink]. End with Flush.
+// Rows sends one cell's rows on their way. It is a [postgres.WideSink]. End with Flush.
 type Rows struct {
 	Task *grid.Task
 	// WithCell puts the cell's coordinates first in each row.
@@ -50,7 +53,7 @@ type Rows struct {
 	// WithShape tells the caller the columns.
 	WithShape bool
 
-	ctx    context.Context
+	outbox
 	cell   []byte
 	chunk  grid.Chunk
 	sentAt time.Time
@@ -81,6 +84,37 @@ func (e *Rows) Row(values [][]byte) error {
 	return err
 }
 
+// WideRow sends a row in chunks of its own. Only the last counts a row, which is how the caller knows the others for parts.
+func (e *Rows) WideRow(size int, body io.Reader) error {
+	if err := e.Flush(); err != nil {
+		return err
+	}
+	var count [2]byte
+	if _, err := io.ReadFull(body, count[:]); err != nil {
+		return err
+	}
+	data := append(make([]byte, 0, chunkBytes), 'D', 0, 0, 0, 0, count[0], count[1])
+	if e.WithCell {
+		binary.BigEndian.PutUint16(data[headerBytes:], binary.BigEndian.Uint16(count[:])+1)
+		data = appendValue(data, e.cell)
+	}
+	left := size - len(count)
+	binary.BigEndian.PutUint32(data[1:], uint32(len(data)-1+left))
+	for {
+		n, err := io.ReadFull(body, data[len(data):min(chunkBytes, len(data)+left)])
+		if err != nil {
+			return err
+		}
+		if left -= n; left == 0 {
+			return e.send(grid.Chunk{Data: data[:len(data)+n], Rows: 1})
+		}
+		if err := e.send(grid.Chunk{Data: data[:len(data)+n]}); err != nil {
+			return err
+		}
+		data = make([]byte, 0, chunkBytes)
+	}
+}
+
 // Notice sends a notice or a warning.
 func (e *Rows) Notice(notice *grid.Fault) error {
 	if notice.GetSeverity() != "NOTICE" && notice.GetSeverity() != "WARNING" && notice.GetSeverity() != "INFO" {
@@ -96,5 +130,5 @@ func (e *Rows) Flush() error {
 	if e.chunk = (grid.Chunk{}); chunk.Head == nil && chunk.Rows == 0 && chunk.Notice == nil {
 		return nil
 	}
-	return e.Task.Emit(e.ctx, chunk)
+	return e.send(chunk)
 }

@@ -3,6 +3,7 @@
 //
 // A [Method] answers with values. A [Stream] answers with rows, which each cell writes as the messages that
 // the caller will get, so nothing on the way decodes them. Requests and values are plain Go structs, sent as CBOR.
+// The cells of a process may be given the same request, so none may change what it points to.
 package rpc
 
 import (
@@ -45,7 +46,7 @@ func (m Method[Request, Value]) ServeMany(node *grid.Node, serve func(ctx contex
 			if err != nil {
 				return err
 			}
-			return task.Emit(ctx, grid.Chunk{Data: data, Rows: 1})
+			return (&outbox{ctx: ctx, outlet: task}).send(grid.Chunk{Data: data, Rows: 1})
 		})
 	})
 }
@@ -114,11 +115,7 @@ func values[Value any](take func(grid.Event, Value) error) func(grid.Event) erro
 
 func handle[Request any](node *grid.Node, name string, serve func(context.Context, *grid.Task, Request) error) {
 	node.Handle(name, func(ctx context.Context, task *grid.Task) error {
-		request, err := decode[Request](task.Body)
-		if err != nil {
-			return err
-		}
-		return serve(ctx, task, request)
+		return withRequest(task.Body, func(request Request) error { return serve(ctx, task, request) })
 	})
 }
 

@@ -1,85 +1,97 @@
 package rpc
 
 import (
-	"fmt"
-	"os"
-	"slices"
+	"encoding/binary"
+	"io"
+
+	"github.com/narugn/narugn/internal/base/spill"
+	"github.com/narugn/narugn/internal/postgres"
 )
 
-// spoolMemory is how much of a partial call's unfinished answers waits in memory. The rest waits on disk.
-const spoolMemory = 2 << 20
-
-// spool holds each cell's rows until the cell has finished, so that they come whole or not at all.
+// spool holds what each cell has sent and the sink cannot have yet: the parts of
+// a wide row, or all the rows of a partial call, which come whole or not at all.
 type spool struct {
-	parts    map[int][]part
-	inMemory int
-	file     *os.File
-	size     int64
-}
-
-// part is a chunk of rows: its bytes, or where in the file they are.
-type part struct {
-	data   []byte
-	offset int64
-	length int
+	cells   map[int]*spill.Buffer
+	scratch []byte
 }
 
 func (s *spool) add(cell int, data []byte) error {
-	if s.parts == nil {
-		s.parts = map[int][]part{}
+	if s.cells == nil {
+		s.cells = map[int]*spill.Buffer{}
 	}
-	if s.inMemory+len(data) <= spoolMemory {
-		s.inMemory += len(data)
-		s.parts[cell] = append(s.parts[cell], part{data: data})
-		return nil
+	if s.cells[cell] == nil {
+		s.cells[cell] = &spill.Buffer{}
 	}
-	if err := s.write(data); err != nil {
-		return fmt.Errorf("a partial call cannot keep its rows in the process's temporary folder (TMPDIR): %w", err)
-	}
-	s.parts[cell] = append(s.parts[cell], part{offset: s.size, length: len(data)})
-	s.size += int64(len(data))
-	return nil
-}
-
-func (s *spool) write(data []byte) (err error) {
-	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "narugn-rows-"); err != nil {
-			return err
-		}
-		// With no name, the rows go when the process does, however it ends.
-		if err := os.Remove(s.file.Name()); err != nil {
-			return err
-		}
-	}
-	_, err = s.file.WriteAt(data, s.size)
+	_, err := s.cells[cell].Write(data)
 	return err
 }
 
-// release hands a cell's rows to take, or drops them if take is nil.
-func (s *spool) release(cell int, take func([]byte) error) error {
-	parts := s.parts[cell]
-	delete(s.parts, cell)
-	var buffer []byte
-	for _, p := range parts {
-		if s.inMemory -= len(p.data); take == nil {
-			continue
+// complete gives the sink data that ends with the end of a row, after any parts of that row.
+func (s *spool) complete(cell int, data []byte, sink Sink) error {
+	if s.cells[cell] == nil {
+		return sink.Rows(data)
+	}
+	if err := s.add(cell, data); err != nil {
+		return err
+	}
+	return s.release(cell, sink)
+}
+
+// release gives the sink a cell's rows.
+func (s *spool) release(cell int, sink Sink) error {
+	rows := s.cells[cell]
+	if rows == nil {
+		return nil
+	}
+	defer s.drop(cell)
+	for at := int64(0); at < rows.Size(); {
+		size := int(min(rows.Size()-at, postgres.WideBytes))
+		if cap(s.scratch) < size {
+			s.scratch = make([]byte, size)
 		}
-		if p.data == nil {
-			buffer = slices.Grow(buffer[:0], p.length)[:p.length]
-			if _, err := s.file.ReadAt(buffer, p.offset); err != nil {
-				return fmt.Errorf("read a partial call's rows back: %w", err)
-			}
-			p.data = buffer
-		}
-		if err := take(p.data); err != nil {
+		data := s.scratch[:size]
+		if _, err := rows.ReadAt(data, at); err != nil {
 			return err
 		}
+		whole := 0
+		for whole+headerBytes <= size && whole+messageSize(data[whole:]) <= size {
+			whole += messageSize(data[whole:])
+		}
+		var err error
+		if whole > 0 {
+			err = sink.Rows(data[:whole])
+		} else {
+			whole = messageSize(data)
+			err = giveWideRow(sink, io.NewSectionReader(rows, at, int64(whole)))
+		}
+		if err != nil {
+			return err
+		}
+		at += int64(whole)
 	}
 	return nil
 }
 
+func messageSize(data []byte) int { return 1 + int(binary.BigEndian.Uint32(data[1:])) }
+
+func giveWideRow(sink Sink, message *io.SectionReader) error {
+	if wide, ok := sink.(WideSink); ok {
+		return wide.WideRow(message)
+	}
+	whole := make([]byte, message.Size())
+	if _, err := io.ReadFull(message, whole); err != nil {
+		return err
+	}
+	return sink.Rows(whole)
+}
+
+func (s *spool) drop(cell int) {
+	s.cells[cell].Close()
+	delete(s.cells, cell)
+}
+
 func (s *spool) close() {
-	if s.file != nil {
-		s.file.Close()
+	for cell := range s.cells {
+		s.drop(cell)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"io"
 	"slices"
 
 	"github.com/narugn/narugn/grid"
@@ -27,6 +28,13 @@ type Sink interface {
 	Idle() error
 }
 
+// WideSink is a [Sink] that takes a wide row without holding it. Any other sink gets it whole.
+type WideSink interface {
+	Sink
+	// WideRow takes one DataRow message, which can be read only during the call.
+	WideRow(message *io.SectionReader) error
+}
+
 // Call says where a [Stream] runs, and what becomes of missing cells.
 type Call struct {
 	Cells []grid.Coord
@@ -44,7 +52,8 @@ func CallOf(c caller.Caller, cells []grid.Coord) Call {
 // Serve sets what a cell does for the operation. The error is the cell's outcome: see [grid.Handler].
 func (s Stream[Request]) Serve(node *grid.Node, serve func(context.Context, *Rows, Request) error) {
 	handle(node, string(s), func(ctx context.Context, task *grid.Task, request Request) error {
-		return serve(ctx, &Rows{Task: task, ctx: ctx, cell: []byte(task.Here().String())}, request)
+		rows := &Rows{Task: task, outbox: outbox{ctx: ctx, outlet: task}, cell: []byte(task.Here().String())}
+		return rows.finish(serve(ctx, rows, request))
 	})
 }
 
@@ -69,6 +78,7 @@ func (s Stream[Request]) Run(ctx context.Context, node *grid.Node, call Call, re
 }
 
 // Step runs the operation as one step of a two-step transaction, and hands each event to take.
+// A wide row comes in several events: see [Rows.WideRow].
 func (s Stream[Request]) Step(ctx context.Context, txn *grid.Txn, request Request, take func(grid.Event) error) error {
 	body, err := encode(request)
 	if err != nil {
@@ -118,21 +128,22 @@ func (c *collector) takeRows(e grid.Event) error {
 	waits := c.Partial && !c.Streams // until the cell's answer is known to be whole
 	switch {
 	case waits && e.Outcome == grid.OK:
-		return c.spool.release(e.Index, c.sink.Rows)
-	case waits && e.Outcome != grid.Pending:
-		return c.spool.release(e.Index, nil)
+		return c.spool.release(e.Index, c.sink)
 	case e.Outcome > grid.OK && c.flowed[e.Index]:
 		return Failure(c.m, []grid.Report{{At: e.At, Outcome: e.Outcome, Fault: e.Fault}})
+	case e.Outcome != grid.Pending:
+		c.spool.drop(e.Index)
+		return nil
 	case len(e.Data) == 0:
 		return nil
-	case waits:
+	case waits || e.Rows == 0:
 		return c.spool.add(e.Index, e.Data)
 	case c.Partial && c.flowed == nil:
 		c.flowed = map[int]bool{e.Index: true}
 	case c.Partial:
 		c.flowed[e.Index] = true
 	}
-	return c.sink.Rows(e.Data)
+	return c.spool.complete(e.Index, e.Data, c.sink)
 }
 
 func (c *collector) takeShape(e grid.Event) error {

@@ -30,7 +30,7 @@ const (
 	noteColumns = 3
 )
 
-// response is the answer to a request. It is an [rpc.Sink].
+// response is the answer to a request. It is an [rpc.WideSink].
 type response struct {
 	socket io.Writer
 	hangUp func()
@@ -189,17 +189,36 @@ func (r *response) closePage() {
 func (r *response) Rows(data []byte) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.makeRoom(len(data))
+	if r.out = append(r.out, data...); len(r.out) >= writeBytes {
+		return r.flush()
+	}
+	return r.err
+}
+
+// WideRow sends one DataRow message from where it lies.
+func (r *response) WideRow(message *io.SectionReader) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.makeRoom(int(message.Size()))
+	if err := r.flush(); err != nil {
+		return err
+	}
+	if _, r.err = io.Copy(r.socket, message); r.err != nil {
+		r.hangUp() // nothing can follow half a message
+	}
+	return r.err
+}
+
+// makeRoom sees that a page is open for some bytes of rows.
+func (r *response) makeRoom(bytes int) {
 	if r.page >= pageBytes {
 		if r.closePage(); r.fixed {
 			r.note(nil, nil, nil)
 		}
 	}
 	r.openPage()
-	r.page += len(data)
-	if r.out = append(r.out, data...); len(r.out) >= writeBytes {
-		return r.flush()
-	}
-	return r.err
+	r.page += bytes
 }
 
 // row sends one row of text values. A nil value is NULL.

@@ -47,6 +47,7 @@ type Service struct {
 	Config
 	origin  rwlock.RWLock // read by this cell's calls that depend on Logic
 	running atomic.Int32
+	crowd   rpc.Crowd
 	// waiting has the backends whose calls wait for a CONCURRENTLY statement.
 	waiting sync.Map
 }
@@ -54,6 +55,7 @@ type Service struct {
 // New makes the service and has the node serve its operations.
 func New(config Config) *Service {
 	s := &Service{Config: config}
+	s.crowd.Waiting = func() bool { return s.DB.PoolUse().Waiting > 0 }
 	serve(s, pingOp, s.servePing)
 	serve(s, versionOp, s.serveVersion)
 	serve(s, functionOp, s.serveFunction)

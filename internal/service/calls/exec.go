@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -198,6 +199,8 @@ func (s *Service) serveExec(ctx context.Context, rows *rpc.Rows, exec execWork) 
 type noRows struct{ postgres.Sink }
 
 func (noRows) Row([][]byte) error { return nil }
+
+func (noRows) WideRow(int, io.Reader) error { return nil }
 
 func isServerWide(sql string) bool {
 	object := sqltext.Statement{Text: sql}.Head(2)[1]

@@ -126,7 +126,7 @@ func (s *Service) serveFunction(ctx context.Context, rows *rpc.Rows, call functi
 		return err
 	}
 	defer w.release()
-	rows.WithCell = true
+	rows.WithCell, rows.Crowd = true, &s.crowd
 	statement := call.statement(rows.Task)
 	if err := statement.KeepNulls(0); err != nil {
 		return err

@@ -96,10 +96,10 @@ func (s *Service) serveQuery(ctx context.Context, rows *rpc.Rows, query queryWor
 		return err
 	}
 	defer w.release()
-	rows.WithCell, rows.WithShape = true, true
+	rows.WithCell, rows.WithShape, rows.Crowd = true, true, &s.crowd
 	wrapped, sink := query.Statement, postgres.Sink(rows)
 	if wrapped.SQL = wrap(query.SQL, query.JSON, query.Exact && !w.settings.PrintsExactly()); query.JSON {
-		sink = &distinctKeys{Sink: rows}
+		sink = &distinctKeys{WideSink: rows}
 	}
 	work := postgres.Work{Mode: postgres.ReadOnly, Settings: w.settings, Statements: []postgres.Statement{wrapped}}
 	if query.Describe {
