@@ -90,6 +90,7 @@ func serve(ctx context.Context, config cell.Config) error {
 		return err
 	}
 	daemon.CollectLessOften()
+	daemon.LimitMemory()
 	go daemon.TrimWhenIdle(ctx)
 	ended := make(chan error, 1)
 	go func() { ended <- process.Wait() }()

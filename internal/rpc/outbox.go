@@ -71,9 +71,16 @@ type outbox struct {
 	aside     *spill.Buffer // encoded chunks, each after its length
 	waited    time.Duration
 	givingWay bool
+	withheld  bool // nothing is sent before finish
 }
 
 func (o *outbox) send(chunk grid.Chunk) error {
+	if o.withheld && unreadRoom.Load() <= 0 && len(chunk.Data) >= smallBytes {
+		return o.overflow("the statement's rows cannot be sent before it has ended")
+	}
+	if o.withheld {
+		return o.setAside(chunk)
+	}
 	if len(chunk.Data) < smallBytes && chunk.Notice == nil && o.aside == nil && o.waited == 0 {
 		return o.outlet.Emit(o.ctx, chunk)
 	}
@@ -104,12 +111,16 @@ func (o *outbox) send(chunk grid.Chunk) error {
 			o.givingWay = true
 			return o.setAside(chunk)
 		case crowded && !room && stalled >= stoppedAfter && o.Crowd.turn():
-			o.discard()
-			return grid.Faultf(grid.CodeLimit, "the caller stopped reading while other work waited for a connection, and its process already keeps %d GiB of unread rows", MaxUnreadBytes>>30).
-				WithHint("Read the rows sooner, or send them to a file.")
+			return o.overflow("the caller stopped reading while other work waited for a connection")
 		}
 		o.givingWay = false
 	}
+}
+
+func (o *outbox) overflow(why string) error {
+	o.discard()
+	return grid.Faultf(grid.CodeLimit, "%s, and the process already keeps %d GiB of unread rows", why, MaxUnreadBytes>>30).
+		WithHint("Read the rows sooner, as by sending them to a file, or ask for fewer.")
 }
 
 func (o *outbox) setAside(chunk grid.Chunk) error {

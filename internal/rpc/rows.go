@@ -54,9 +54,10 @@ type Rows struct {
 	WithShape bool
 
 	outbox
-	cell   []byte
-	chunk  grid.Chunk
-	sentAt time.Time
+	everyNotice bool
+	cell        []byte
+	chunk       grid.Chunk
+	sentAt      time.Time
 }
 
 // Shape sends a statement's columns, if the caller wants them.
@@ -72,6 +73,8 @@ func (e *Rows) Row(values [][]byte) error {
 	steps := len(e.chunk.Data) / stepBytes
 	if e.WithCell {
 		e.chunk.Data = AppendRow(e.chunk.Data, e.cell, values...)
+	} else if len(values) == 0 {
+		e.chunk.Data = append(e.chunk.Data, 'D', 0, 0, 0, 6, 0, 0)
 	} else {
 		e.chunk.Data = AppendRow(e.chunk.Data, values[0], values[1:]...)
 	}
@@ -117,7 +120,7 @@ func (e *Rows) WideRow(size int, body io.Reader) error {
 
 // Notice sends a notice or a warning.
 func (e *Rows) Notice(notice *grid.Fault) error {
-	if notice.GetSeverity() != "NOTICE" && notice.GetSeverity() != "WARNING" && notice.GetSeverity() != "INFO" {
+	if !e.everyNotice && notice.GetSeverity() != "NOTICE" && notice.GetSeverity() != "WARNING" && notice.GetSeverity() != "INFO" {
 		return nil
 	}
 	e.chunk.Notice = notice

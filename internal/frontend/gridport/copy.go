@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -63,7 +64,9 @@ func (c copyOut) run(ctx context.Context, s *session, _ *portal, _ int64) (strin
 	if format.binary {
 		write = format.charset.rows(source.columns, write)
 	}
-	count, err := source.read(ctx, allRows, write)
+	count, err := source.read(ctx, allRows, delivery{write, func(row wideRow) error {
+		return s.client.sendWide('d', func(w io.Writer) error { return format.writeWide(w, source.columns, row) })
+	}})
 	if err != nil {
 		return "", err
 	}

@@ -63,23 +63,30 @@ func (f *copyFormat) appendEscaped(out, value []byte) []byte {
 	return out
 }
 
-func (f *copyFormat) needsQuotes(value []byte) bool {
+func (f *copyFormat) hasSpecial(value []byte) bool {
 	for _, b := range value {
 		if b == f.delimiter || b == f.quote || b == '\n' || b == '\r' {
 			return true
 		}
 	}
-	// Bare, the first would read as NULL and the second as the end of the data.
-	return string(value) == f.null || len(f.forceQuote) == 1 && string(value) == `\.`
+	return false
+}
+
+func (f *copyFormat) needsQuotes(value []byte) bool {
+	// Bare, the second would read as NULL and the third as the end of the data.
+	return f.hasSpecial(value) || string(value) == f.null || len(f.forceQuote) == 1 && string(value) == `\.`
 }
 
 func (f *copyFormat) appendQuoted(out, value []byte) []byte {
-	out = append(out, f.quote)
+	return append(f.appendInQuotes(append(out, f.quote), value), f.quote)
+}
+
+func (f *copyFormat) appendInQuotes(out, value []byte) []byte {
 	for _, b := range value {
 		if b == f.quote || b == f.escape {
 			out = append(out, f.escape)
 		}
 		out = append(out, b)
 	}
-	return append(out, f.quote)
+	return out
 }

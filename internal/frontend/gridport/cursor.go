@@ -112,7 +112,7 @@ func (c fetch) run(ctx context.Context, s *session, p *portal, limit int64) (str
 	if err != nil {
 		return "", err
 	}
-	count, err := cursor.read(ctx, min(limit, c.count-p.fetched), s.charset().rows(cursor.columns, s.client.write))
+	count, err := cursor.read(ctx, min(limit, c.count-p.fetched), s.delivery(cursor.columns))
 	if p.fetched += count; count == limit {
 		return suspended, err
 	}

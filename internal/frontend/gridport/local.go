@@ -1,18 +1,16 @@
 package gridport
 
 import (
+	"cmp"
 	"context"
-
-	"github.com/jackc/pgx/v5/pgproto3"
+	"io"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/database"
+	"github.com/narugn/narugn/internal/rpc"
 )
-
-// localBatchBytes is how many bytes of a local query's rows are gathered before they are handed over.
-const localBatchBytes = 32 << 10
 
 // localRunner runs a query on this cell, as the session's role, in a transaction that is rolled back.
 type localRunner struct {
@@ -45,55 +43,64 @@ func (r localRunner) describe(ctx context.Context, statement postgres.Statement)
 
 func (r localRunner) run(ctx context.Context, statement postgres.Statement, out *output) error {
 	sink := &localSink{output: out}
-	var err error
-	if r.changesSettings {
-		err = r.session.changeSettings(ctx, statement, sink)
-	} else {
-		err = r.session.borrow(ctx, r.settings, func(conn database.Conn) error {
-			_, err := conn.Run(ctx, postgres.Work{Mode: postgres.ReadOnly, Settings: r.settings, Statements: []postgres.Statement{statement}}, sink)
-			return err
-		})
+	work := func(ctx context.Context, rows *rpc.Rows) (err error) {
+		made := shapeKeeper{rows, &sink.shape}
+		if r.changesSettings {
+			err = r.session.changeSettings(ctx, statement, made)
+		} else {
+			err = r.session.borrow(ctx, r.settings, func(conn database.Conn) error {
+				_, err := conn.Run(ctx, postgres.Work{Mode: postgres.ReadOnly, Settings: r.settings, Statements: []postgres.Statement{statement}}, made)
+				return err
+			})
+		}
+		return cmp.Or(err, rows.Flush())
 	}
+	// A statement that changes the session must have ended before the session goes on.
+	err := rpc.Here(ctx, r.session.calls.Crowd(), r.changesSettings, work, sink)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	// A small result is handed over only now, so it holds no connection while the client reads it.
-	if sink.shape != nil {
-		if err := sink.flush(); err != nil {
-			return err
-		}
-	}
-	return err
+	return cmp.Or(sink.announce(), err)
 }
 
-// localSink gathers a local query's rows into batches.
-type localSink struct {
-	*output
-	shape *postgres.Shape
-	rows  []byte
+// shapeKeeper takes a local query's result on the goroutine that runs it.
+type shapeKeeper struct {
+	*rpc.Rows
+	shape **postgres.Shape
 }
 
-func (s *localSink) Shape(shape *postgres.Shape) error {
-	s.shape = shape
+func (k shapeKeeper) Shape(shape *postgres.Shape) error {
+	*k.shape = shape
 	return nil
 }
 
-func (s *localSink) Row(values [][]byte) (err error) {
-	if s.rows, err = (&pgproto3.DataRow{Values: values}).Encode(s.rows); err != nil || len(s.rows) < localBatchBytes {
-		return err
-	}
-	return s.flush()
+// localSink hands a local query's result over, its columns first.
+type localSink struct {
+	*output
+	shape *postgres.Shape // set before any rows come
 }
 
-func (s *localSink) flush() error {
-	if !s.shaped {
-		if err := s.columns(s.shape.Fields); err != nil {
-			return err
-		}
+func (*localSink) Shape(*rpc.Shape) error { return nil }
+
+func (s *localSink) announce() error {
+	if s.shaped || s.shape == nil {
+		return nil
 	}
-	rows := s.rows
-	s.rows = s.rows[:0]
-	return s.Rows(rows)
+	return s.columns(s.shape.Fields)
+}
+
+func (s *localSink) Rows(data []byte) error {
+	if err := s.announce(); err != nil {
+		return err
+	}
+	return s.output.Rows(data)
+}
+
+func (s *localSink) WideRow(message *io.SectionReader) error {
+	if err := s.announce(); err != nil {
+		return err
+	}
+	return s.output.WideRow(message)
 }
 
 // sinks gives each of several statements a sink of its own.

@@ -3,12 +3,14 @@ package gridport
 import (
 	"context"
 	"errors"
+	"io"
 	"iter"
 	"sync"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/spill"
 )
 
 // errFinished ends a whole result. It is not io.EOF, which a broken connection's error may wrap.
@@ -17,6 +19,7 @@ var errFinished = errors.New("the result has ended")
 // handover is what a running query gives its session: rows, or something to do on the client's socket.
 type handover struct {
 	rows batch
+	wide *spill.Buffer // one row, which the session frees
 	act  func() error
 }
 
@@ -80,6 +83,16 @@ func (o *output) columns(columns []pgproto3.FieldDescription) error {
 
 // Rows hands over whole DataRow messages.
 func (o *output) Rows(data []byte) error { return o.hand(handover{rows: data}) }
+
+// WideRow hands over a copy, since the query can be abandoned while the session is sending the row.
+func (o *output) WideRow(message *io.SectionReader) error {
+	row := &spill.Buffer{}
+	if _, err := io.Copy(row, message); err != nil {
+		row.Close()
+		return err
+	}
+	return o.hand(handover{wide: row})
+}
 
 // Notice passes a notice on at once.
 func (o *output) Notice(notice *grid.Fault) error {

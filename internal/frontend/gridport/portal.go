@@ -10,10 +10,14 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/spill"
 )
 
 // maxOpenResults is few, since a result that is only partly read holds a connection on each cell.
 const maxOpenResults = 8
+
+// unreadTimeout is how long a client can leave a result unread, which holds a snapshot and a Logic version on the cells.
+const unreadTimeout = 10 * time.Minute
 
 // longAgo is a deadline that has passed.
 var longAgo = time.Unix(1, 0)
@@ -35,10 +39,11 @@ type portal struct {
 	running *coroutine // nil before the query's start and after its end
 	ctx     context.Context
 	stop    context.CancelCauseFunc
-	unread  *unreadWatch
+	unread  *time.Timer
 	pending batch
-	err     error // why the rows ended, so that a failed result never passes for a whole one
-	fetched int64 // by this portal's FETCH
+	wide    *spill.Buffer // a row that is pending
+	err     error         // why the rows ended, so that a failed result never passes for a whole one
+	fetched int64         // by this portal's FETCH
 }
 
 // formats are format codes as Bind gives them: none, one for all, or one each.
@@ -82,7 +87,7 @@ func (p *portal) start(ctx context.Context, s *session, q query) error {
 	p.started = true
 	p.ctx, p.stop = context.WithCancelCause(s.ctx)
 	defer p.follow(ctx)()
-	p.unread = &unreadWatch{poolUse: s.db.PoolUse, cancel: p.stop}
+	p.unread = time.AfterFunc(unreadTimeout, func() { p.stop(cancelled("its rows having gone unread for " + unreadTimeout.String())) })
 	p.running = newCoroutine(p.ctx, func(yield func(handover) bool) error {
 		return q.produce(p.ctx, s, p, &output{session: s, portal: p, yield: yield})
 	})
@@ -115,20 +120,28 @@ func sameType(a, b pgproto3.FieldDescription) bool { return a.DataTypeOID == b.D
 
 // read hands up to limit rows to deliver, and returns how many there were.
 // Fewer than limit means that the result has ended.
-func (p *portal) read(ctx context.Context, limit int64, deliver func([]byte) error) (int64, error) {
+func (p *portal) read(ctx context.Context, limit int64, deliver delivery) (int64, error) {
 	defer p.follow(ctx)()
 	var total int64
 	for total < limit {
-		if len(p.pending) == 0 {
+		if len(p.pending) == 0 && p.wide == nil {
 			if err := p.refill(); errors.Is(err, errFinished) {
 				break
 			} else if err != nil {
 				return 0, err
 			}
 		}
+		if p.wide != nil {
+			if err := deliver.wide(wideRow{p.wide}); err != nil {
+				return 0, p.end(err)
+			}
+			p.wide.Close()
+			p.wide, total = nil, total+1
+			continue
+		}
 		rows, count := p.pending.cut(limit - total)
 		total += count
-		if err := deliver(rows); err != nil {
+		if err := deliver.rows(rows); err != nil {
 			return 0, p.end(err)
 		}
 	}
@@ -137,9 +150,9 @@ func (p *portal) read(ctx context.Context, limit int64, deliver func([]byte) err
 
 func (p *portal) refill() error {
 	for p.running != nil {
-		p.unread.stop()
+		p.unread.Stop()
 		made, err := p.running.resume()
-		p.unread.start()
+		p.unread.Reset(unreadTimeout)
 		if err == nil && made.act != nil {
 			err = made.act()
 		}
@@ -147,7 +160,7 @@ func (p *portal) refill() error {
 			return p.end(err)
 		}
 		if made.act == nil {
-			p.pending = made.rows
+			p.pending, p.wide = made.rows, made.wide
 			return nil
 		}
 	}
@@ -160,9 +173,10 @@ func (p *portal) end(err error) error {
 		err = context.Cause(p.ctx)
 	}
 	p.stop(nil)
-	p.unread.stop()
+	p.unread.Stop()
 	p.running.abandon()
-	p.running, p.pending, p.err = nil, nil, err
+	p.wide.Close()
+	p.running, p.pending, p.wide, p.err = nil, nil, nil, err
 	return err
 }
 

@@ -131,7 +131,7 @@ func (q query) run(ctx context.Context, s *session, p *portal, limit int64) (str
 	if err := p.start(ctx, s, q); err != nil {
 		return "", err
 	}
-	count, err := p.read(ctx, limit, s.charset().rows(p.columns, s.client.write))
+	count, err := p.read(ctx, limit, s.delivery(p.columns))
 	switch {
 	case count == limit:
 		return suspended, err

@@ -73,6 +73,9 @@ func serve[Request any](s *Service, op rpc.Stream[Request], work func(context.Co
 	})
 }
 
+// Crowd is the work that waits for this cell's connections.
+func (s *Service) Crowd() *rpc.Crowd { return &s.crowd }
+
 // Pause holds back this cell's new calls that depend on Logic, and waits for those under way.
 // When every cell has paused, a load meets no call, and so fails none.
 func (s *Service) Pause(ctx context.Context) (resume func(), err error) {

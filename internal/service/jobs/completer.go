@@ -95,6 +95,7 @@ func (h *home) save() error {
 		return err
 	}
 
+	freeOutputs(changes)
 	ended := false
 	h.mu.Lock()
 	h.unsaved -= bytes

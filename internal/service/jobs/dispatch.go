@@ -100,12 +100,12 @@ func (h *home) follow(ctx context.Context, d *dispatch, request *leaseRequest) (
 		}
 		request.Payloads = payloads
 	}
-	ended := leaseOp.Follow(ctx, h.node, []grid.Coord{d.cell.at}, request, func(_ int, report *leaseReport) error {
+	ended := leaseOp.Follow(ctx, h.node, []grid.Coord{d.cell.at}, request, receivingOutputs(func(_ int, report *leaseReport) error {
 		if h.takeReport(d, report); report.Stopping {
 			return errNotNow
 		}
 		return nil
-	})[0]
+	}))[0]
 	if ended.Undone(); ended.Outcome == grid.Unknown || ended.Outcome == grid.Failed {
 		return ended.Fault
 	}
@@ -119,7 +119,7 @@ func (h *home) takeReport(d *dispatch, report *leaseReport) {
 	now := time.Now()
 	for _, outcome := range report.Outcomes {
 		d.answered, d.cell.refused = true, false
-		h.unsaved += resultOverhead + len(outcome.Output)
+		h.unsaved += resultOverhead + outcome.size()
 		if cell := d.queue.placement.cell(d.cell); outcome.Fault == nil {
 			d.queue.timing.add(outcome.Took)
 			cell.succeeded()

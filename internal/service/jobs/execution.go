@@ -33,7 +33,7 @@ type execution struct {
 }
 
 func newExecution(lease *leaseRequest, tell func(*leaseReport) error) *execution {
-	return &execution{tell: tell, lease: lease, current: lease.First, last: lease.Last, report: &leaseReport{}}
+	return &execution{tell: sendingOutputs(tell), lease: lease, current: lease.First, last: lease.Last, report: &leaseReport{}}
 }
 
 // begin starts the execution's clock, and returns the function that stops it.
@@ -71,7 +71,7 @@ func (e *execution) record(outcome *segmentOutcome) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.report.Outcomes = append(e.report.Outcomes, outcome)
-	e.bytes += len(outcome.Output)
+	e.bytes += outcome.size()
 	// The clock is read here too, because a process that was frozen may get here before its timer rings.
 	if outcome.Fault != nil || e.lease.Each && outcome.Output == noRows || e.bytes >= maxLeaseOutput || time.Now().After(e.deadline) {
 		e.last = e.current

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"unicode/utf8"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/spill"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/database"
@@ -97,8 +97,8 @@ func (e *logicExecutor) begin(ctx context.Context) error {
 			e.lease.Job, strconv.FormatBool(e.lease.isAdmin()))
 	}
 	found, err := e.value(ctx, postgres.ReadOnly, lookUp)
-	if e.isPure = found == "t"; err == nil && e.lease.Each {
-		e.committed, err = strconv.ParseInt(found, 10, 64)
+	if e.isPure = found.Short == "t"; err == nil && e.lease.Each {
+		e.committed, err = strconv.ParseInt(found.Short, 10, 64)
 	}
 	return err
 }
@@ -112,7 +112,7 @@ func (e *logicExecutor) first() int64 {
 	return e.lease.First
 }
 
-func (e *logicExecutor) run(ctx context.Context, segment, lo, hi int64, payload string) (string, error) {
+func (e *logicExecutor) run(ctx context.Context, segment, lo, hi int64, payload string) (spill.Text, error) {
 	params := []string{strconv.FormatInt(lo, 10), strconv.FormatInt(hi, 10), payload}
 	if e.lease.Each {
 		params = append(params, e.lease.Job)
@@ -122,7 +122,7 @@ func (e *logicExecutor) run(ctx context.Context, segment, lo, hi int64, payload 
 	}
 	call := postgres.Text(e.call, params...)
 	if err := call.KeepNulls(2); err != nil {
-		return "", err
+		return spill.Text{}, err
 	}
 	if segment <= e.committed { // the home never heard of it
 		call = postgres.Text(`SELECT output FROM `+batchRelation(e.lease)+` WHERE job = $1 AND admin = $2 AND batch = $3`,
@@ -132,18 +132,18 @@ func (e *logicExecutor) run(ctx context.Context, segment, lo, hi int64, payload 
 	fault, _ := errors.AsType[*grid.Fault](err)
 	switch {
 	case err != nil && grid.OutcomeOf(err) == grid.Unreachable:
-		return "", errNotNow
+		return spill.Text{}, errNotNow
 	case e.lease.Each && isRecordedAlready(fault):
-		return "", errNotNow // an earlier lease committed this batch after all
+		return spill.Text{}, errNotNow // an earlier lease committed this batch after all
 	case e.lease.Each && fault.GetCode() == pgerrcode.LockNotAvailable && fault.GetContext() == "":
-		return "", fault.WithHint("An earlier run of this batch may still be going: look for the job's id in pg_stat_activity.application_name.")
+		return spill.Text{}, fault.WithHint("An earlier run of this batch may still be going: look for the job's id in pg_stat_activity.application_name.")
 	case errors.Is(err, postgres.ErrRowTooLarge):
-		return "", tooMuchOutput()
-	case err == nil && output == "": // no array is written so, and the home could never save it
-		return "", grid.Faultf(pgerrcode.DataCorrupted, "narugn.job_batch lacks this batch, but has later ones of the job").
+		return spill.Text{}, tooMuchOutput()
+	case err == nil && output.Size() == 0: // no array is written so, and the home could never save it
+		return spill.Text{}, grid.Faultf(pgerrcode.DataCorrupted, "narugn.job_batch lacks this batch, but has later ones of the job").
 			WithHint("Something else has changed that table, so it is unknown whether the batch ran. Submit a new job.")
-	case !utf8.ValidString(output):
-		return "", grid.Faultf(pgerrcode.CharacterNotInRepertoire, "the output is not UTF-8 text").WithHint("A task must not change client_encoding.")
+	case !isUTF8(output):
+		return spill.Text{}, grid.Faultf(pgerrcode.CharacterNotInRepertoire, "the output is not UTF-8 text").WithHint("A task must not change client_encoding.")
 	}
 	return output, err
 }
@@ -154,10 +154,10 @@ func isRecordedAlready(fault *grid.Fault) bool {
 }
 
 // value runs a statement, and returns the first value of its last row.
-func (e *logicExecutor) value(ctx context.Context, mode postgres.Mode, statement postgres.Statement) (string, error) {
-	var last postgres.Last
+func (e *logicExecutor) value(ctx context.Context, mode postgres.Mode, statement postgres.Statement) (spill.Text, error) {
+	var last outputSink
 	_, err := e.conn.Run(ctx, postgres.Work{Mode: mode, Settings: e.settings, Statements: []postgres.Statement{statement}}, &last)
-	return string(last.Value), err
+	return last.text(), err
 }
 
 func (e *logicExecutor) close() {

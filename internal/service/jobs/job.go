@@ -8,6 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/spill"
 	"github.com/narugn/narugn/internal/caller"
 )
 
@@ -124,6 +125,8 @@ type Result struct {
 	LastError string
 	// Output is the text of a PostgreSQL array with one element a row.
 	Output string
+	// Long takes the place of an Output that is long.
+	Long *spill.Buffer
 }
 
 // Change is one job's new progress, with the results that it counts for the first time.

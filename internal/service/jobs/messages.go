@@ -6,6 +6,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/spill"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/rpc"
 )
@@ -55,6 +56,8 @@ type leaseReport struct {
 	ReturnedFrom int64             // the cell will not start this segment or any later one
 	Pure         bool              // the task has no side effects
 	Stopping     bool              // the cell stops once the home has ended the lease
+
+	Part *outputPart `cbor:",omitempty"` // if set, it is all that the report has
 }
 
 type segmentOutcome struct {
@@ -63,6 +66,8 @@ type segmentOutcome struct {
 	Output  string // array text
 	Fault   *grid.Fault
 	Took    time.Duration
+
+	Long *spill.Buffer `cbor:"-"` // takes the place of an Output that is long
 }
 
 // homeRequest is a request to the home of a job, from any cell.

@@ -2,10 +2,13 @@ package jobs
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/rpc"
 )
 
 const (
@@ -94,12 +97,13 @@ func (r *request) segments(ctx context.Context) error {
 
 // send streams a query's rows to the caller.
 func (r *request) send(ctx context.Context, conn *pgx.Conn, sql string, args ...any) error {
-	rows, _ := conn.Query(ctx, sql, append([]any{pgx.QueryResultFormats{pgx.TextFormatCode}}, args...)...) // the error comes with the rows
-	defer rows.Close()
-	for rows.Next() {
-		if err := r.rows.Row(rows.RawValues()); err != nil {
-			return err
-		}
+	params := make([]string, len(args))
+	for i, arg := range args {
+		params[i] = fmt.Sprint(arg)
 	}
-	return rows.Err()
+	r.rows.Crowd = &rpc.Crowd{Waiting: func() bool { return r.db.PoolUse().Waiting > 0 }}
+	if err := postgres.Exchange(ctx, conn, postgres.Text(sql, params...), r.rows); err != nil {
+		return err
+	}
+	return r.rows.Flush()
 }

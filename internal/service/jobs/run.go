@@ -190,7 +190,7 @@ const resultOverhead = 100
 
 func (r *run) keep(result Result) {
 	r.results = append(r.results, result)
-	r.bytes += resultOverhead + len(result.Output)
+	r.bytes += resultOverhead + result.size()
 }
 
 // change returns what the store has yet to take, or nil.

@@ -116,7 +116,7 @@ func (e *eachSchedule) report(l *lease, report *leaseReport, now time.Time) {
 		if batch <= l.first { // the cell may have gone back to an earlier batch
 			e.results = slices.DeleteFunc(e.results, func(r Result) bool { return r.Cell == cur.at && r.Segment >= batch })
 		}
-		e.keep(Result{Segment: batch, Cell: cur.at, Attempts: cur.attempts() + 1, LastError: cur.lastError, Output: outcome.Output})
+		e.keep(Result{Segment: batch, Cell: cur.at, Attempts: cur.attempts() + 1, LastError: cur.lastError, Output: outcome.Output, Long: outcome.Long})
 		cur.next, cur.history, cur.breaks = batch+1, history{due: now.Add(e.Pause)}, 0
 		if outcome.Output == noRows {
 			cur.next, cur.done, cur.doneIn = batch, true, l.boot

@@ -141,7 +141,7 @@ func (s *segmentSchedule) report(l *lease, report *leaseReport, now time.Time) {
 		l.cell.succeeded()
 		s.timing.add(outcome.Took)
 		s.Done++
-		s.keep(Result{Segment: p.first, Cell: l.cell.at, Attempts: p.attempts() + 1, LastError: p.lastError, Output: outcome.Output})
+		s.keep(Result{Segment: p.first, Cell: l.cell.at, Attempts: p.attempts() + 1, LastError: p.lastError, Output: outcome.Output, Long: outcome.Long})
 		p.first++
 		for _, rival := range p.leases {
 			if rival != l {

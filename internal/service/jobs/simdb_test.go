@@ -15,6 +15,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/base/backoff"
+	"github.com/narugn/narugn/internal/base/spill"
 )
 
 // simDatabase is what a cell's database holds for jobs. It outlives the cell's processes.
@@ -156,7 +157,12 @@ func (s *simExecutor) first() int64 { return s.start }
 
 func (*simExecutor) close() {}
 
-func (s *simExecutor) run(ctx context.Context, segment, lo, hi int64, payload string) (output string, err error) {
+func (s *simExecutor) run(ctx context.Context, segment, lo, hi int64, payload string) (spill.Text, error) {
+	output, err := s.output(ctx, segment, lo, hi, payload)
+	return spill.Text{Short: output}, err
+}
+
+func (s *simExecutor) output(ctx context.Context, segment, lo, hi int64, payload string) (output string, err error) {
 	id := s.lease.Job
 	s.update(func() {
 		if stored := s.batches[id]; segment <= int64(len(stored)) {

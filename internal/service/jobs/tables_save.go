@@ -43,10 +43,12 @@ func (t tables) Save(ctx context.Context, changes []*Change) (stale map[uuid.UUI
 					inserts.add(&results, change)
 				}
 			}
-			if inserts.flush(&results); results.Len() == 0 {
-				return nil
+			if inserts.flush(&results); results.Len() > 0 {
+				if err := tx.SendBatch(ctx, &results).Close(); err != nil {
+					return err
+				}
 			}
-			return tx.SendBatch(ctx, &results).Close()
+			return insertLong(ctx, conn, changes, stale)
 		})
 	})
 	return stale, err
@@ -113,6 +115,9 @@ func (rows *resultRows) add(batch *pgx.Batch, change *Change) {
 		if change.Kind == KindEach && !slices.Contains(replaced, r.Cell) {
 			replaced = append(replaced, r.Cell)
 			batch.Queue(`DELETE FROM narugn.job_result WHERE job = $1 AND segment >= $2 AND x = $3 AND y = $4`, change.ID, r.Segment, r.Cell.X, r.Cell.Y)
+		}
+		if r.Long != nil {
+			continue
 		}
 		rows.jobs, rows.segments = append(rows.jobs, pgUUID(change.ID)), append(rows.segments, r.Segment)
 		rows.xs, rows.ys, rows.attempts = append(rows.xs, r.Cell.X), append(rows.ys, r.Cell.Y), append(rows.attempts, int32(r.Attempts))

@@ -15,6 +15,7 @@ import (
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/wire"
 	"github.com/narugn/narugn/internal/base/backoff"
+	"github.com/narugn/narugn/internal/base/spill"
 	"github.com/narugn/narugn/internal/service/jobs/task"
 )
 
@@ -31,7 +32,7 @@ type executor interface {
 	pure() bool
 	// first is the segment to start with. For KindEach it can be before the one that the home asked for.
 	first() int64
-	run(ctx context.Context, segment, lo, hi int64, payload string) (output string, err error)
+	run(ctx context.Context, segment, lo, hi int64, payload string) (output spill.Text, err error)
 	close()
 }
 
@@ -148,7 +149,7 @@ func (w *worker) work(ctx context.Context, e *execution) error {
 			// A lost lease costs such a job nothing, so a batch that brings its connection down would repeat for ever.
 			err = grid.Faultf(grid.CodeUnknown, "the connection to its database broke: %s", grid.AsFault(err).GetMessage())
 		}
-		outcome := &segmentOutcome{Segment: segment, Output: output, Took: took}
+		outcome := &segmentOutcome{Segment: segment, Output: output.Short, Long: output.Long, Took: took}
 		if err != nil {
 			outcome.Fault = shorten(grid.AsFault(err))
 		}
@@ -168,7 +169,7 @@ func (w *worker) open(ctx context.Context, lease *leaseRequest) (executor, error
 	return &funcExecutor{task: run, start: lease.First, types: pgtype.NewMap()}, nil
 }
 
-func runSegment(ctx context.Context, executor executor, lease *leaseRequest, segment int64) (string, error) {
+func runSegment(ctx context.Context, executor executor, lease *leaseRequest, segment int64) (spill.Text, error) {
 	lo, hi := lease.bounds(segment)
 	payload := lease.Payloads[0]
 	if len(lease.Payloads) > 1 {
@@ -182,7 +183,7 @@ func runSegment(ctx context.Context, executor executor, lease *leaseRequest, seg
 	defer cancel()
 	output, err := executor.run(ctx, segment, lo, hi, payload)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return "", grid.Faultf(grid.CodeCancelled, "the segment passed the job's timeout of %v", timeout).
+		return spill.Text{}, grid.Faultf(grid.CodeCancelled, "the segment passed the job's timeout of %v", timeout).
 			WithHint("Use smaller segments or a longer timeout.")
 	}
 	return output, err

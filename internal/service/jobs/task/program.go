@@ -14,6 +14,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/narugn/narugn/internal/base/spill"
 )
 
 const (
@@ -103,17 +105,44 @@ func start(cmd *exec.Cmd) (stdout, stderr *os.File, err error) {
 }
 
 func emitLines(r io.Reader, emit func(string) error) error {
-	lines := bufio.NewScanner(r)
-	lines.Buffer(nil, MaxOutput)
-	for lines.Scan() {
-		if err := emit(lines.Text()); err != nil {
+	var long spill.Buffer
+	defer long.Close()
+	for lines := bufio.NewReaderSize(r, spill.BlockBytes); ; {
+		part, unfinished, err := lines.ReadLine()
+		atEnd := errors.Is(err, io.EOF)
+		switch {
+		case atEnd && long.Size() == 0:
+			return nil
+		case err != nil && !atEnd:
+			return err
+		case !unfinished && long.Size() == 0:
+			err = emit(string(part))
+		case long.Size()+int64(len(part)) > MaxOutput:
+			return ErrTooMuchOutput
+		default:
+			if _, err = long.Write(part); err == nil && !unfinished {
+				err = emitLong(&long, emit)
+			}
+		}
+		if err != nil {
 			return err
 		}
 	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return ErrTooMuchOutput
+}
+
+// longLine lets the programs of a process have one long line in memory at a time.
+var longLine sync.Mutex
+
+func emitLong(line *spill.Buffer, emit func(string) error) error {
+	longLine.Lock()
+	defer longLine.Unlock()
+	defer line.Close()
+	var row strings.Builder
+	row.Grow(int(line.Size()))
+	if _, err := io.Copy(&row, line); err != nil {
+		return err
 	}
-	return lines.Err()
+	return emit(row.String())
 }
 
 // tail keeps the last maxStderr bytes written to it.

@@ -8,6 +8,8 @@ import (
 	"runtime/debug"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/narugn/narugn/internal/base/spill"
 )
 
 // MaxOutput is the most that one segment may return, in bytes.
@@ -25,7 +27,7 @@ type Func func(ctx context.Context, lo, hi int64, payload []string, emit func(ro
 
 // Run calls the function and returns its rows as the text of a PostgreSQL array.
 // A panic is an error. Run returns when ctx ends even if the function does not, since Go cannot stop it.
-func (f Func) Run(ctx context.Context, lo, hi int64, payload []string) (string, error) {
+func (f Func) Run(ctx context.Context, lo, hi int64, payload []string) (spill.Text, error) {
 	var out output
 	ended := make(chan error, 1)
 	go func() {
@@ -40,26 +42,36 @@ func (f Func) Run(ctx context.Context, lo, hi int64, payload []string) (string, 
 	}()
 	select {
 	case <-ctx.Done():
-		return "", context.Cause(ctx)
+		return spill.Text{}, context.Cause(ctx)
 	case err := <-ended:
 		if out.err != nil {
-			return "", out.err
+			return spill.Text{}, out.err
 		}
 		if err != nil {
-			return "", err
+			return spill.Text{}, err
 		}
-		return "{" + out.elements.String() + "}", nil
+		if out.rows == 0 {
+			return spill.Text{Short: "{}"}, nil
+		}
+		out.write("}")
+		return out.text.Text(), out.err
 	}
 }
 
 // output builds an array's text row by row, so that tiny rows cost no more memory than their bytes.
 type output struct {
-	elements strings.Builder
-	rows     int
-	err      error // kept, so that a task that ignores it still fails
+	text spill.Builder
+	part []byte
+	rows int
+	err  error // kept, so that a task that ignores it still fails
 }
 
-var escapeElement = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+func (o *output) write(mark string) {
+	if o.part = append(o.part, mark...); o.err == nil {
+		_, o.err = o.text.Write(o.part)
+	}
+	o.part = o.part[:0]
+}
 
 func (o *output) add(row string) error {
 	if o.err != nil {
@@ -70,13 +82,18 @@ func (o *output) add(row string) error {
 		o.err = fmt.Errorf("row %d of the output %w: %.40q", o.rows, ErrNotText, row)
 		return o.err
 	}
-	if o.rows > 1 {
-		o.elements.WriteByte(',')
+	if o.part = append(o.part, `,"`...); o.rows == 1 {
+		o.part[0] = '{'
 	}
-	o.elements.WriteByte('"')
-	o.elements.WriteString(escapeElement.Replace(row))
-	o.elements.WriteByte('"')
-	if o.elements.Len() > MaxOutput {
+	for i := range len(row) {
+		if row[i] == '\\' || row[i] == '"' {
+			o.part = append(o.part, '\\')
+		}
+		if o.part = append(o.part, row[i]); len(o.part) >= spill.BlockBytes {
+			o.write("")
+		}
+	}
+	if o.write(`"`); o.text.Text().Size() > len("{")+MaxOutput {
 		o.err = ErrTooMuchOutput
 	}
 	return o.err

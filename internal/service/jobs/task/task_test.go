@@ -14,6 +14,8 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/narugn/narugn/internal/base/spill"
 )
 
 func script(t *testing.T, body string) Func {
@@ -23,9 +25,14 @@ func script(t *testing.T, body string) Func {
 	return Program(path, func() []string { return []string{"EXTRA=given"} })
 }
 
-func rowsOf(t require.TestingT, array string) []string {
-	var rows []string
-	require.NoError(t, pgtype.NewMap().Scan(pgtype.TextArrayOID, pgtype.TextFormatCode, []byte(array), &rows))
+func rowsOf(t require.TestingT, output spill.Text) (rows []string) {
+	array := []byte(output.Short)
+	if output.Long != nil {
+		array = make([]byte, output.Size())
+		_, err := io.ReadFull(output.Long, array)
+		require.NoError(t, err)
+	}
+	require.NoError(t, pgtype.NewMap().Scan(pgtype.TextArrayOID, pgtype.TextFormatCode, array, &rows))
 	return rows
 }
 
@@ -61,6 +68,15 @@ func TestLineEndings(t *testing.T) {
 	got, err := script(t, `printf 'a\r\n\nb'`).Run(t.Context(), 1, 1, nil)
 	require.NoError(t, err)
 	require.Equal(t, []string{"a", "", "b"}, rowsOf(t, got))
+}
+
+func TestLongLines(t *testing.T) {
+	for _, size := range []int{spill.BlockBytes - 1, spill.BlockBytes, 3 * spill.ShortBytes} {
+		line := strings.Repeat(`"`, size)
+		got, err := script(t, `line() { head -c "$1" /dev/zero | tr '\0' '"'; }; line $2; printf '\r\na\n'; line $2`).Run(t.Context(), 1, int64(size), nil)
+		require.NoError(t, err)
+		require.Equal(t, []string{line, "a", line}, rowsOf(t, got))
+	}
 }
 
 func TestSecretsAreLeftOutOfTheEnvironment(t *testing.T) {
@@ -124,7 +140,7 @@ func TestChildrenThatOutliveTheProgram(t *testing.T) {
 	for _, test := range cases {
 		programs = append(programs, script(t, test.body))
 	}
-	outputs, errs := make([]string, len(cases)), make([]error, len(cases))
+	outputs, errs := make([]spill.Text, len(cases)), make([]error, len(cases))
 	var running sync.WaitGroup
 	for i, program := range programs {
 		running.Go(func() { outputs[i], errs[i] = program.Run(t.Context(), 1, 1, nil) })
@@ -136,6 +152,6 @@ func TestChildrenThatOutliveTheProgram(t *testing.T) {
 			continue
 		}
 		require.NoError(t, errs[i], test.body)
-		require.Equal(t, rowsOf(t, test.output), rowsOf(t, outputs[i]))
+		require.Equal(t, rowsOf(t, spill.Text{Short: test.output}), rowsOf(t, outputs[i]))
 	}
 }
