@@ -70,6 +70,7 @@ type outbox struct {
 	outlet    outlet
 	aside     *spill.Buffer // encoded chunks, each after its length
 	waited    time.Duration
+	long      bool // the answer has been more than one small chunk
 	givingWay bool
 	withheld  bool // nothing is sent before finish
 }
@@ -81,16 +82,15 @@ func (o *outbox) send(chunk grid.Chunk) error {
 	if o.withheld {
 		return o.setAside(chunk)
 	}
-	if len(chunk.Data) < smallBytes && chunk.Notice == nil && o.aside == nil && o.waited == 0 {
+	if len(chunk.Data) < smallBytes && chunk.Notice == nil && !o.long {
 		return o.outlet.Emit(o.ctx, chunk)
 	}
+	o.long = true
+	var patience time.Duration
+	if o.Crowd == nil {
+		patience = grid.Forever
+	}
 	for {
-		patience := crowdCheck
-		if o.Crowd == nil {
-			patience = grid.Forever
-		} else if o.givingWay || o.waited == 0 {
-			patience = 0
-		}
 		bytes, next, last := len(chunk.Data), func() (grid.Chunk, error) { return chunk, nil }, true
 		if o.aside != nil && o.aside.Len() > 0 {
 			bytes, next, last = chunkBytes, o.takeBack, false
@@ -113,7 +113,7 @@ func (o *outbox) send(chunk grid.Chunk) error {
 		case crowded && !room && stalled >= stoppedAfter && o.Crowd.turn():
 			return o.overflow("the caller stopped reading while other work waited for a connection")
 		}
-		o.givingWay = false
+		o.givingWay, patience = false, crowdCheck
 	}
 }
 

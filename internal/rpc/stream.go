@@ -42,6 +42,8 @@ type Call struct {
 	Partial, Streams bool
 	// Commits says that the work may commit, so a call that is stopped still learns how it ended on each cell.
 	Commits bool
+	// Queues says that the work needs a connection on each cell, so the call waits its turn in a busy process.
+	Queues bool
 }
 
 // CallOf returns a caller's call to some cells.
@@ -53,12 +55,19 @@ func CallOf(c caller.Caller, cells []grid.Coord) Call {
 func (s Stream[Request]) Serve(node *grid.Node, serve func(context.Context, *Rows, Request) error) {
 	handle(node, string(s), func(ctx context.Context, task *grid.Task, request Request) error {
 		rows := &Rows{Task: task, outbox: outbox{ctx: ctx, outlet: task}, cell: []byte(task.Here().String())}
-		return rows.finish(serve(ctx, rows, request))
+		return rows.finish(counted(func() error { return serve(ctx, rows, request) }))
 	})
 }
 
 // Run gives the cells' rows to a sink. The call fails unless every cell answers; a partial one then ends with a warning.
 func (s Stream[Request]) Run(ctx context.Context, node *grid.Node, call Call, request Request, sink Sink) ([]grid.Report, error) {
+	if call.Queues {
+		done, err := admit(ctx, len(call.Cells))
+		if err != nil {
+			return grid.Unasked(call.Cells, grid.Skipped), err
+		}
+		defer done()
+	}
 	body, err := encode(request)
 	if err != nil {
 		return nil, err

@@ -116,6 +116,10 @@ func (s *sinks) Shape(shape *postgres.Shape) error {
 	return s.Sink.Shape(shape)
 }
 
+func (s *sinks) WideRow(size int, body io.Reader) error {
+	return postgres.GiveWideRow(s.Sink, size, body)
+}
+
 // quiet is the sink of a statement whose result does not matter.
 type quiet struct{}
 

@@ -53,6 +53,7 @@ func bind[A any](e *Endpoint, name string, op operation, serve func(context.Cont
 				return nil, grid.Faultf(grid.CodeBadParameter, "bad arguments for %s: %v", name, err).WithHint("An array of parameters has one dimension.")
 			}
 		}
+		r.args = nil
 		return serve(ctx, r, args)
 	}
 	e.operations[name] = op
@@ -78,13 +79,16 @@ func answerRows[V any](e *Endpoint, r *request, answers []rpc.Answer[V], err err
 	return reports, rpc.Conclude(e.Node.Map(), reports, r.caller.Partial, r)
 }
 
-func parseRequest(text string) (*request, error) {
-	r := &request{}
+func errMalformed() error {
+	return grid.Faultf(grid.CodeProtocol, "the request is malformed").WithHint("Restart the cell's process with the current release.")
+}
+
+func (r *request) parse(text []byte) error {
 	var values []string
 	var forwarded map[string]string
 	fields := [...]any{&r.name, &r.args, &r.caller.Began, &r.readOnly, &values, &forwarded}
-	if err := json.Unmarshal([]byte(text), &fields); err != nil || len(values) != len(caller.Names) {
-		return nil, grid.Faultf(grid.CodeProtocol, "the request is malformed").WithHint("Restart the cell's process with the current release.")
+	if err := json.Unmarshal(text, &fields); err != nil || len(values) != len(caller.Names) {
+		return errMalformed()
 	}
 	r.values = make(map[string]caller.Value, len(values)+len(forwarded))
 	for i, name := range caller.Names {
@@ -93,7 +97,7 @@ func parseRequest(text string) (*request, error) {
 	for name, value := range forwarded {
 		r.values[strings.ToLower(name)] = caller.Value{Text: value}
 	}
-	return r, nil
+	return nil
 }
 
 // admit checks that the session may make the request, and makes its caller.
@@ -134,10 +138,10 @@ func (r *request) ask(question string) (string, error) {
 	if err := cmp.Or(r.pause(question), conn.Net.SetReadDeadline(time.Now().Add(askWithin))); err != nil {
 		return "", err
 	}
-	reply, err := receive(conn)
+	reply, err := r.session.receive()
 	if err != nil {
 		return "", err
 	}
 	r.resume()
-	return reply, conn.Net.SetReadDeadline(time.Time{})
+	return reply.Short, conn.Net.SetReadDeadline(time.Time{})
 }

@@ -1,6 +1,7 @@
 package sqlapi
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -9,18 +10,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgproto3"
-
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/spill"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/frontend/listener"
 )
 
-var errNotOurs = errors.New("this login is for Narugn's SQL functions only")
-
 // session is one connection of a backend, which hangs up after an error and has a connection for each role.
 type session struct {
 	conn     *listener.Conn
+	in       *bufio.Reader
 	rights   caller.Rights
 	inside   bool
 	pid      uint32
@@ -52,7 +51,7 @@ func (e *Endpoint) serve(ctx context.Context, conn *listener.Conn, rights caller
 		hangUp()
 		conn.Net.Close()
 	})()
-	s := &session{conn: conn, rights: rights, hangUp: hangUp, ended: make(chan struct{}), backend: &backend{}}
+	s := &session{conn: conn, in: bufio.NewReader(conn.Net), rights: rights, hangUp: hangUp, ended: make(chan struct{}), backend: &backend{}}
 	defer close(s.ended)
 	key, isNew := strings.CutPrefix(conn.Params["application_name"], "new:")
 	if s.inside = key == "inside"; !s.inside {
@@ -72,8 +71,8 @@ func (e *Endpoint) serve(ctx context.Context, conn *listener.Conn, rights caller
 	defer response.stop()
 	err := response.greet()
 	for err == nil && ctx.Err() == nil {
-		var text string
-		if text, err = receive(conn); err == nil {
+		var text spill.Text
+		if text, err = s.receive(); err == nil {
 			err = response.end(e.answer(ctx, s, text, response))
 		}
 	}
@@ -95,22 +94,9 @@ func (b *backend) attach(s *session) {
 	b.sessions[s.rights] = s
 }
 
-// receive returns the backend's next query, or io.EOF for its goodbye.
-func receive(conn *listener.Conn) (string, error) {
-	message, err := conn.Receive()
-	switch m := message.(type) {
-	case *pgproto3.Query:
-		return m.String, nil
-	case *pgproto3.Terminate:
-		return "", io.EOF
-	case nil:
-		return "", err
-	}
-	return "", errNotOurs
-}
-
-func (e *Endpoint) answer(ctx context.Context, s *session, text string, response *response) error {
-	r, err := parseRequest(text)
+func (e *Endpoint) answer(ctx context.Context, s *session, text spill.Text, response *response) error {
+	defer text.Long.Close()
+	r, err := openRequest(text)
 	if err != nil {
 		return err
 	}
@@ -126,6 +112,16 @@ func (e *Endpoint) answer(ctx context.Context, s *session, text string, response
 		s.backend.mu.Lock()
 		s.backend.lastCall = call
 		s.backend.mu.Unlock()
+	}
+	if text.Long != nil {
+		if op.columns != 0 {
+			response.begin(op.columns, response.intervalStyle) // so that the caller can cancel while it waits
+		}
+		done, err := r.load(ctx, text.Long)
+		defer done()
+		if err != nil {
+			return err
+		}
 	}
 	if op.columns != 0 {
 		response.begin(op.columns, r.values["intervalstyle"].Text)

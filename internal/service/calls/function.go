@@ -81,7 +81,7 @@ func (s *Service) Execute(ctx context.Context, c caller.Caller, target grid.Targ
 		return nil, err
 	}
 	defer s.origin.RUnlock()
-	call.Commits = true
+	call.Commits, call.Queues = true, true
 	return functionOp.Run(ctx, s.Node, call, functionWork{session, f.Name, f.Payload, clock}, sink)
 }
 

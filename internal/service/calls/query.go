@@ -63,7 +63,9 @@ func (s *Service) Query(ctx context.Context, c caller.Caller, target grid.Target
 		return nil, err
 	}
 	defer s.origin.RUnlock()
-	return queryOp.Run(ctx, s.Node, rpc.CallOf(c, cells), queryWork{session, query}, sink)
+	call := rpc.CallOf(c, cells)
+	call.Queues = true
+	return queryOp.Run(ctx, s.Node, call, queryWork{session, query}, sink)
 }
 
 func fitsInWith(statement sqltext.Statement) bool {
