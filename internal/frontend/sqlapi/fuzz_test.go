@@ -24,9 +24,11 @@ import (
 // recorder is a socket that keeps what is written to it.
 type recorder struct {
 	net.Conn
+	sent    io.Reader
 	written bytes.Buffer
 }
 
+func (r *recorder) Read(data []byte) (int, error)  { return r.sent.Read(data) }
 func (r *recorder) Write(data []byte) (int, error) { return r.written.Write(data) }
 func (*recorder) SetReadDeadline(time.Time) error  { return nil }
 
@@ -49,10 +51,8 @@ func loneEndpoint(t testing.TB) *Endpoint {
 
 // converse runs a session that sends the given bytes and hangs up, and returns how many answers it got and their errors' codes.
 func converse(t *testing.T, d *Endpoint, sent []byte) (answers int, codes []string) {
-	socket := &recorder{}
-	backend := pgproto3.NewBackend(bytes.NewReader(sent), io.Discard)
-	backend.SetMaxBodyLen(1 << 20)
-	_ = d.serve(t.Context(), &listener.Conn{Net: socket, Backend: backend}, caller.Admin) // the end of the input is an error too
+	socket := &recorder{sent: bytes.NewReader(sent)}
+	_ = d.serve(t.Context(), &listener.Conn{Net: socket}, caller.Admin) // the end of the input is an error too
 	frontend, complete := pgproto3.NewFrontend(&socket.written, io.Discard), false
 	for {
 		message, err := frontend.Receive()

@@ -104,7 +104,7 @@ func TestAProcessKeepsItsBudget(t *testing.T) {
 			LANGUAGE sql AS $$ SELECT repeat(repeat('x', 1000), 20000) $$`)
 		step(t, g, "a job with 20 MB from each segment", func(t *testing.T) { job(t, "wide", cells) })
 		step(t, g, "programs that print such lines", func(t *testing.T) { job(t, "line", min(cells, 12)) })
-	}, testgrid.Flags("--task", "line="+program))
+	}, testgrid.Flags("--task", "line="+program, "--pool", "5"))
 }
 
 func connect(t *testing.T, url string) *pgconn.PgConn {
