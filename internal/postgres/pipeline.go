@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
+	"io/fs"
 	"slices"
 	"time"
 
@@ -76,7 +76,7 @@ func (p *pipeline) run(ctx context.Context, sink Sink) (at progress) {
 		written := make(chan struct{})
 		go func() {
 			defer close(written)
-			if err := p.write(socket); err != nil && !errors.As(err, new(net.Error)) {
+			if err := p.write(socket); errors.As(err, new(*fs.PathError)) {
 				c.Abort() // the server waits for a parameter that cannot be read; a failure of the socket shows in the reading
 			}
 		}()

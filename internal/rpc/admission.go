@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/narugn/narugn/internal/base/backoff"
 )
 
@@ -23,7 +25,7 @@ const (
 var (
 	// workUnderWay leaves out work that has ended, and waits for its reader.
 	workUnderWay atomic.Int64
-	firstInLine  = make(chan struct{}, 1)
+	firstInLine  = semaphore.NewWeighted(1)
 )
 
 // admit waits until the process has room for a call to so many cells. Call done when the call has ended.
@@ -31,12 +33,10 @@ func admit(ctx context.Context, cells int) (done func(), err error) {
 	if cells <= fewCells {
 		return func() {}, nil
 	}
-	select {
-	case firstInLine <- struct{}{}:
-		defer func() { <-firstInLine }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := firstInLine.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
+	defer firstInLine.Release(1)
 	for workUnderWay.Load() >= maxWork {
 		if backoff.Sleep(ctx, 5*time.Millisecond); ctx.Err() != nil {
 			return nil, ctx.Err()
