@@ -35,7 +35,7 @@ var (
 // nextWindow returns how many bytes of a call's answers a neighbour may send before this cell has passed
 // them on. More is faster over slow links, and is what this cell may have to hold.
 func nextWindow() int {
-	return int(min(max(windowsBytes/openBranches.Load(), minWindow), maxWindow))
+	return int(min(max(windowsBytes/max(openBranches.Load(), 1), minWindow), maxWindow))
 }
 
 // bulky reports whether a part counts towards the backlog. It never waits to be merged, since work may be waiting for its room.

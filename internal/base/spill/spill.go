@@ -5,6 +5,7 @@
 package spill
 
 import (
+	"errors"
 	"io"
 	"runtime"
 )
@@ -87,7 +88,7 @@ func (b *Buffer) Read(data []byte) (int, error) {
 	}
 	b.read += int64(n)
 	b.held.free(int(b.read/BlockBytes) - b.held.freed)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = nil
 	}
 	return n, err
