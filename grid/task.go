@@ -36,6 +36,7 @@ type Task struct {
 	Walked []*wire.Step
 
 	node   *Node // nil if nobody waits for the answer
+	call   callID
 	ctx    context.Context
 	cancel context.CancelFunc
 
@@ -174,7 +175,7 @@ func (n *Node) runTask(b *branch, walked []*wire.Step, now time.Time) {
 		refuse(&wire.Part{Outcome: uint32(Unreachable), Fault: Faultf(CodeUnreachable, "its process is stopping")})
 		return
 	}
-	t := &Task{Body: b.request.GetBody(), Walked: walked, node: n, branch: b, wave: b.id.wave}
+	t := &Task{Body: b.request.GetBody(), Walked: walked, node: n, call: b.id.callID, branch: b, wave: b.id.wave}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	b.task = t
 	n.tasks.add(b.id.callID, t)

@@ -29,11 +29,12 @@ const (
 
 func (m *Manager) handleMessages() {
 	m.node.Handle(kindStep, func(ctx context.Context, task *grid.Task) error {
-		request, err := decode[stepRequest](task.Body)
+		var request stepRequest
+		body, err := decoding.UnmarshalFirst(task.Body, &request)
 		if err != nil {
-			return err
+			return errMalformed(err)
 		}
-		return m.serveStep(ctx, task, request)
+		return m.serveStep(ctx, task, request, body)
 	})
 	handle(m, kindUndo, m.serveUndo)
 	handle(m, kindVote, m.serveVote)
@@ -89,11 +90,11 @@ func (p places) cells() (cells []grid.Coord) {
 	return cells
 }
 
+// stepRequest is followed by the step's body, which the cells of a process so have in common.
 type stepRequest struct {
 	_      struct{} `cbor:",toarray"`
 	Header header
 	Kind   string
-	Body   []byte
 	Keep   bool
 	Repair bool
 	// Begins says that the step is the first of a change on several cells, which holds nothing yet.
@@ -168,9 +169,13 @@ func encode(message any) []byte {
 
 func decode[M any](data []byte) (message M, err error) {
 	if err := decoding.Unmarshal(data, &message); err != nil {
-		return message, grid.Faultf(grid.CodeProtocol, "a message about a change is malformed: %v", err)
+		return message, errMalformed(err)
 	}
 	return message, nil
+}
+
+func errMalformed(err error) error {
+	return grid.Faultf(grid.CodeProtocol, "a message about a change is malformed: %v", err)
 }
 
 // Encode returns a decision as a [Database] stores it.

@@ -211,7 +211,7 @@ func (m *Manager) exit(p *part) {
 	}
 }
 
-func (m *Manager) serveStep(ctx context.Context, task *grid.Task, q stepRequest) error {
+func (m *Manager) serveStep(ctx context.Context, task *grid.Task, q stepRequest, body []byte) error {
 	if err := m.Admit(ctx, task, q.Repair); err != nil {
 		return err
 	}
@@ -226,7 +226,7 @@ func (m *Manager) serveStep(ctx context.Context, task *grid.Task, q stepRequest)
 	if q.Begins {
 		err = m.awaitWide(ctx, p, q.Wide != nil)
 	}
-	switch step := (Step{Kind: q.Kind, Body: q.Body}); {
+	switch step := (Step{Kind: q.Kind, Body: body}); {
 	case err != nil:
 	case q.Wide != nil:
 		err = m.runWide(ctx, task, p, step, *q.Wide)

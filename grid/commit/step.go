@@ -166,12 +166,12 @@ func (s *stepRun) try(ctx context.Context) error {
 	if slices.ContainsFunc(s.reports, func(r grid.Report) bool { return r.Fault != nil && s.stops(r) }) {
 		return ErrStopped
 	}
-	request := stepRequest{Header: s.header(), Kind: s.work.Kind, Body: s.work.Body, Keep: !s.work.Reads, Repair: s.work.Repair}
+	request := stepRequest{Header: s.header(), Kind: s.work.Kind, Keep: !s.work.Reads, Repair: s.work.Repair}
 	if request.Begins = s.isWide || !s.work.Reads && !s.Light && len(s.steps) == 0 && len(s.work.Cells) > 1; s.isWide {
 		request.Wide = &wideStep{s.info, s.Trial}
 	}
 	s.number = request.Header.Serial
-	body := encode(request)
+	body := append(encode(request), s.work.Body...)
 	var took [2]time.Duration
 	for i, cells := range [][]grid.Coord{first, rest} {
 		began := time.Now()

@@ -3,6 +3,7 @@ package rpc
 import (
 	"context"
 	"encoding/binary"
+	"io"
 	"strconv"
 	"time"
 
@@ -17,6 +18,9 @@ const (
 	stepBytes  = 4 << 10
 	slowChunk  = 20 * time.Millisecond
 )
+
+// headerBytes is a message's type and its length, which counts itself.
+const headerBytes = 5
 
 // AppendRow appends a DataRow message. A nil value is NULL.
 func AppendRow(data, first []byte, rest ...[]byte) []byte {
@@ -42,24 +46,34 @@ func Interval(d time.Duration) []byte {
 	return strconv.AppendFloat(nil, d.Seconds(), 'f', 6, 64)
 }
 
-// Rows sends one cell's rows on their way. It is a [postgres.Sink]. End with Flush.
+// Rows sends one cell's rows on their way. It is a [postgres.WideSink]. End with Flush.
 type Rows struct {
 	Task *grid.Task
 	// WithCell puts the cell's coordinates first in each row.
 	WithCell bool
 	// WithShape tells the caller the columns.
 	WithShape bool
-	// Uncounted leaves the rows out of the count in the cell's report.
+	// Uncounted leaves the rows out of the count in the cell's report. Their caller must then wait for the cell's whole answer.
 	Uncounted bool
 
-	ctx    context.Context
-	cell   []byte
-	chunk  grid.Chunk
-	sentAt time.Time
+	outbox
+	everyNotice bool
+	cell        []byte
+	chunk       grid.Chunk
+	sentAt      time.Time
 }
 
-func newRows(ctx context.Context, task *grid.Task) *Rows {
-	return &Rows{Task: task, ctx: ctx, cell: []byte(task.Here().String())}
+// serveRows runs work that answers a task with rows.
+func serveRows(ctx context.Context, task *grid.Task, work func(*Rows) error) error {
+	rows := &Rows{Task: task, outbox: outbox{ctx: ctx, outlet: task}, cell: []byte(task.Here().String())}
+	return rows.finish(counted(func() error { return work(rows) }))
+}
+
+func (e *Rows) counts() uint64 {
+	if e.Uncounted {
+		return 0
+	}
+	return 1
 }
 
 // Shape sends a statement's columns, if the caller wants them.
@@ -80,7 +94,7 @@ func (e *Rows) Row(values [][]byte) error {
 	} else {
 		e.chunk.Data = AppendRow(e.chunk.Data, values[0], values[1:]...)
 	}
-	e.chunk.Rows++
+	e.chunk.Rows += e.counts()
 	if size := len(e.chunk.Data); size < chunkBytes && (size/stepBytes == steps || time.Since(e.sentAt) < slowChunk) {
 		return nil
 	}
@@ -89,9 +103,40 @@ func (e *Rows) Row(values [][]byte) error {
 	return err
 }
 
+// WideRow sends a row in chunks of its own. Only the last counts a row, which is how the caller knows the others for parts.
+func (e *Rows) WideRow(size int, body io.Reader) error {
+	if err := e.Flush(); err != nil {
+		return err
+	}
+	var count [2]byte
+	if _, err := io.ReadFull(body, count[:]); err != nil {
+		return err
+	}
+	data := append(make([]byte, 0, chunkBytes), 'D', 0, 0, 0, 0, count[0], count[1])
+	if e.WithCell {
+		binary.BigEndian.PutUint16(data[headerBytes:], binary.BigEndian.Uint16(count[:])+1)
+		data = appendValue(data, e.cell)
+	}
+	left := size - len(count)
+	binary.BigEndian.PutUint32(data[1:], uint32(len(data)-1+left))
+	for {
+		n, err := io.ReadFull(body, data[len(data):min(chunkBytes, len(data)+left)])
+		if err != nil {
+			return err
+		}
+		if left -= n; left == 0 {
+			return e.send(grid.Chunk{Data: data[:len(data)+n], Rows: e.counts()})
+		}
+		if err := e.send(grid.Chunk{Data: data[:len(data)+n]}); err != nil {
+			return err
+		}
+		data = make([]byte, 0, chunkBytes)
+	}
+}
+
 // Notice sends a notice or a warning.
 func (e *Rows) Notice(notice *grid.Fault) error {
-	if notice.GetSeverity() != "NOTICE" && notice.GetSeverity() != "WARNING" && notice.GetSeverity() != "INFO" {
+	if !e.everyNotice && notice.GetSeverity() != "NOTICE" && notice.GetSeverity() != "WARNING" && notice.GetSeverity() != "INFO" {
 		return nil
 	}
 	e.chunk.Notice = notice
@@ -101,11 +146,8 @@ func (e *Rows) Notice(notice *grid.Fault) error {
 // Flush sends what has been gathered.
 func (e *Rows) Flush() error {
 	chunk := e.chunk
-	if e.chunk = (grid.Chunk{}); chunk.Head == nil && chunk.Rows == 0 && chunk.Notice == nil {
+	if e.chunk = (grid.Chunk{}); chunk.Head == nil && len(chunk.Data) == 0 && chunk.Notice == nil {
 		return nil
 	}
-	if e.Uncounted {
-		chunk.Rows = 0
-	}
-	return e.Task.Emit(e.ctx, chunk)
+	return e.send(chunk)
 }

@@ -19,11 +19,9 @@ type Steps[Tx any] interface {
 // ServeStreamStep sets what a cell does for an operation that is called inside a change.
 func ServeStreamStep[Tx, Request any](steps Steps[Tx], s Stream[Request], serve func(context.Context, Tx, *Rows, Request) error) {
 	steps.Handle(string(s), func(ctx context.Context, tx Tx, task *grid.Task, body []byte) error {
-		request, err := decode[Request](body)
-		if err != nil {
-			return err
-		}
-		return serve(ctx, tx, newRows(ctx, task), request)
+		return withRequest(body, func(request Request) error {
+			return serveRows(ctx, task, func(rows *Rows) error { return serve(ctx, tx, rows, request) })
+		})
 	})
 }
 
@@ -84,7 +82,7 @@ func (c *collector) runStep(ctx context.Context, step commit.Step) ([]grid.Repor
 	err = cmp.Or(Stopped(c.m, reports, err), c.notices.Flush())
 	for i := range reports {
 		if reports[i].Undone(); err == nil && reports[i].Outcome == grid.OK {
-			err = c.spool.release(i, c.sink.Rows)
+			err = c.spool.release(i, c.sink)
 		}
 	}
 	if err == nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"io"
 	"slices"
 	"time"
 
@@ -29,6 +30,13 @@ type Sink interface {
 	Idle() error
 }
 
+// WideSink is a [Sink] that takes a wide row without holding it. Any other sink gets it whole.
+type WideSink interface {
+	Sink
+	// WideRow takes one DataRow message, which can be read only during the call.
+	WideRow(message *io.SectionReader) error
+}
+
 // Call says where a [Stream] runs, and what becomes of missing cells.
 type Call struct {
 	Cells []grid.Coord
@@ -42,6 +50,8 @@ type Call struct {
 	// Repair and Patience are as for a [commit.Work].
 	Repair   bool
 	Patience time.Duration
+	// Queues says that the work needs a connection on each cell, so the call waits its turn in a busy process.
+	Queues bool
 }
 
 // CallOf returns a caller's call to some cells.
@@ -52,12 +62,20 @@ func CallOf(c caller.Caller, cells []grid.Coord) Call {
 // Serve sets what a cell does for the operation. The error is the cell's outcome: see [grid.Handler].
 func (s Stream[Request]) Serve(node *grid.Node, serve func(context.Context, *Rows, Request) error) {
 	handle(node, string(s), func(ctx context.Context, task *grid.Task, request Request) error {
-		return serve(ctx, newRows(ctx, task), request)
+		return serveRows(ctx, task, func(rows *Rows) error { return serve(ctx, rows, request) })
 	})
 }
 
 // Run gives the cells' rows to a sink. The call fails unless every cell answers; a partial one then ends with a warning.
 func (s Stream[Request]) Run(ctx context.Context, node *grid.Node, call Call, request Request, sink Sink) ([]grid.Report, error) {
+	// A change may hold the locks that the calls before it are waiting for.
+	if call.Queues && call.Change == nil {
+		done, err := admit(ctx, len(call.Cells))
+		if err != nil {
+			return grid.Unasked(call.Cells, grid.Skipped), err
+		}
+		defer done()
+	}
 	body, err := encode(request)
 	if err != nil {
 		return nil, err
@@ -120,21 +138,22 @@ func (c *collector) takeRows(e grid.Event) error {
 	waits := c.Partial && !c.Streams // until the cell's answer is known to be whole
 	switch {
 	case waits && e.Outcome == grid.OK:
-		return c.spool.release(e.Index, c.sink.Rows)
-	case waits && e.Outcome != grid.Pending:
-		return c.spool.release(e.Index, nil)
+		return c.spool.release(e.Index, c.sink)
 	case e.Outcome > grid.OK && c.flowed[e.Index]:
 		return Failure(c.m, []grid.Report{{At: e.At, Outcome: e.Outcome, Fault: e.Fault}})
+	case e.Outcome != grid.Pending:
+		c.spool.drop(e.Index)
+		return nil
 	case len(e.Data) == 0:
 		return nil
-	case waits:
+	case waits || e.Rows == 0:
 		return c.spool.add(e.Index, e.Data)
 	case c.Partial && c.flowed == nil:
 		c.flowed = map[int]bool{e.Index: true}
 	case c.Partial:
 		c.flowed[e.Index] = true
 	}
-	return c.sink.Rows(e.Data)
+	return c.spool.complete(e.Index, e.Data, c.sink)
 }
 
 func (c *collector) takeShape(e grid.Event) error {

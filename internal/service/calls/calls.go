@@ -51,6 +51,7 @@ type Service struct {
 	Config
 	origin  rwlock.RWLock // read by this cell's calls that depend on Logic
 	running atomic.Int32
+	crowd   rpc.Crowd
 	// waiting has the backends whose calls wait for a CONCURRENTLY statement.
 	waiting sync.Map
 }
@@ -58,6 +59,7 @@ type Service struct {
 // New makes the service and has the node serve its operations.
 func New(config Config) *Service {
 	s := &Service{Config: config}
+	s.crowd.Waiting = func() bool { return s.DB.PoolUse().Crowded }
 	serve(s, pingOp, s.servePing)
 	serve(s, versionOp, s.serveVersion)
 	serveWork(s, functionOp, s.serveFunction)
@@ -85,6 +87,9 @@ func serveWork[Request any](s *Service, op rpc.Stream[Request], work func(contex
 		return err
 	})
 }
+
+// Crowd is the work that waits for this cell's connections.
+func (s *Service) Crowd() *rpc.Crowd { return &s.crowd }
 
 // Pause holds back this cell's new calls that depend on Logic, and waits for those under way.
 // When every cell has paused, a load meets no call, and so fails none.

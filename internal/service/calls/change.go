@@ -2,6 +2,7 @@ package calls
 
 import (
 	"context"
+	"io"
 	"slices"
 	"strconv"
 
@@ -113,6 +114,14 @@ func (w witnessed) Row(values [][]byte) error {
 		w.tx.Returned(values...)
 	}
 	return w.Sink.Row(values)
+}
+
+// WideRow passes a row on in parts only outside a change, which has to see it whole.
+func (w witnessed) WideRow(size int, body io.Reader) error {
+	if w.tx == nil {
+		return postgres.GiveWideRow(w.Sink, size, body)
+	}
+	return postgres.GiveWideRow(struct{ postgres.Sink }{w}, size, body)
 }
 
 // ran tells the transaction of a step's statements.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -267,6 +268,16 @@ func (r *returned) Row(values [][]byte) error {
 		r.written++
 	}
 	return r.current.Row(values)
+}
+
+func (r *returned) WideRow(size int, body io.Reader) error {
+	if r.current == nil {
+		return nil
+	}
+	if r.work.Statements[r.begun-1].Writes {
+		r.written++
+	}
+	return postgres.GiveWideRow(r.current, size, body)
 }
 
 func (r *returned) Notice(notice *grid.Fault) error { return r.rows.Notice(notice) }

@@ -83,7 +83,7 @@ func (s *Service) Execute(ctx context.Context, c caller.Caller, target grid.Targ
 	}
 	defer leave()
 	call = callOf(c, cells, session)
-	call.Commits = true
+	call.Commits, call.Queues = true, true
 	return functionOp.Run(ctx, s.Node, call, functionWork{session, f.Name, f.Payload, clock}, sink)
 }
 
@@ -128,7 +128,7 @@ func (s *Service) serveFunction(ctx context.Context, tx *transactions.Tx, rows *
 		return err
 	}
 	defer w.release()
-	rows.WithCell = true
+	rows.WithCell, rows.Crowd = true, &s.crowd
 	statement := call.statement(rows.Task)
 	if err := statement.KeepNulls(0); err != nil {
 		return err

@@ -67,7 +67,7 @@ func (s *Service) Query(ctx context.Context, c caller.Caller, target grid.Target
 	}
 	defer leave()
 	call := callOf(c, cells, session)
-	call.Reads = true
+	call.Reads, call.Queues = true, true
 	return queryOp.Run(ctx, s.Node, call, queryWork{session, query}, sink)
 }
 
@@ -101,10 +101,10 @@ func (s *Service) serveQuery(ctx context.Context, tx *transactions.Tx, rows *rpc
 		return err
 	}
 	defer w.release()
-	rows.WithCell, rows.WithShape = true, true
+	rows.WithCell, rows.WithShape, rows.Crowd = true, true, &s.crowd
 	wrapped, sink := query.Statement, postgres.Sink(rows)
 	if wrapped.SQL = wrap(query.SQL, query.JSON, query.Exact && !w.settings.PrintsExactly()); query.JSON {
-		sink = &distinctKeys{Sink: rows}
+		sink = &distinctKeys{WideSink: rows}
 	}
 	work := postgres.Work{Mode: postgres.ReadOnly, Settings: w.settings, Statements: []postgres.Statement{wrapped}}
 	if query.Describe {
