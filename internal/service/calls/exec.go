@@ -246,8 +246,8 @@ type returned struct {
 	tx      *transactions.Tx
 	work    execWork
 	begun   int
-	current postgres.Sink // nil while rows are dropped
-	written uint64        // by statements whose tags no longer say so
+	current postgres.WideSink // nil while rows are dropped
+	written uint64            // by statements whose tags no longer say so
 }
 
 func (r *returned) Shape(shape *postgres.Shape) error {
@@ -255,7 +255,7 @@ func (r *returned) Shape(shape *postgres.Shape) error {
 		return nil
 	}
 	if r.current = (witnessed{Sink: r.rows, tx: r.tx}); r.work.Returns == JSON {
-		r.current = &distinctKeys{Sink: r.current}
+		r.current = &distinctKeys{WideSink: r.current}
 	}
 	return r.current.Shape(shape)
 }
@@ -277,7 +277,7 @@ func (r *returned) WideRow(size int, body io.Reader) error {
 	if r.work.Statements[r.begun-1].Writes {
 		r.written++
 	}
-	return postgres.GiveWideRow(r.current, size, body)
+	return r.current.WideRow(size, body)
 }
 
 func (r *returned) Notice(notice *grid.Fault) error { return r.rows.Notice(notice) }

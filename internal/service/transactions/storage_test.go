@@ -11,27 +11,23 @@ import (
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/grid/wire"
-	"github.com/narugn/narugn/internal/postgres/database"
-	"github.com/narugn/narugn/internal/postgres/install"
-	"github.com/narugn/narugn/internal/postgres/owner"
 	"github.com/narugn/narugn/internal/test/testgrid"
 )
 
 // start serves a database as the cell "here". The cell "away" is on its map, and does not answer.
 func start(t *testing.T, on *testgrid.Database) *Service {
-	require.NoError(t, install.Core(t.Context(), on.Config(t)))
 	logger := slog.New(slog.DiscardHandler)
 	node := grid.NewNode(grid.Options{DeadAfter: testgrid.Patience, Logger: logger})
-	db, err := database.Open(t.Context(), owner.Config{Conn: on.Config(t), DeadAfter: testgrid.Patience, Logger: logger, OnProblem: func(string) {}}, database.MinPool)
-	require.NoError(t, err)
-	s := New(node, db, logger)
+	server := on.Own(t)
+	require.NoError(t, server.Start(t.Context()))
+	db := on.Claim(t, server)
+	s := New(node, db, commit.NewShared(), logger)
 	t.Cleanup(func() {
 		node.Close()
 		s.Close()
-		db.Close()
 	})
 	require.NoError(t, db.Start(t.Context()))
-	node.Join(&wire.Record{Id: "here", X: 1, Y: 1}, []*wire.Record{{Id: "away", X: 2, Y: 1}})
+	require.NoError(t, node.Join(&wire.Record{Id: "here", X: 1, Y: 1}, []*wire.Record{{Id: "away", X: 2, Y: 1}}))
 	return s
 }
 
