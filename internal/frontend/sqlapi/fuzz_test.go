@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"log/slog"
 	"net"
 	"slices"
 	"strconv"
@@ -15,10 +16,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/grid/wire"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/frontend/listener"
+	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/service/calls"
+	"github.com/narugn/narugn/internal/service/transactions"
 )
 
 // recorder is a socket that keeps what is written to it.
@@ -37,13 +41,15 @@ func loneEndpoint(t testing.TB) *Endpoint {
 	node := grid.NewNode(grid.Options{})
 	t.Cleanup(node.Close)
 	node.Join(&wire.Record{Id: "only", X: 1, Y: 1, Server: &wire.Server{Name: "main"}}, nil)
-	d := New(Services{Ready: func() bool { return true }, Node: node, Calls: calls.New(calls.Config{Node: node})})
+	changes := transactions.New(node, &database.DB{}, commit.NewShared(), slog.New(slog.DiscardHandler))
+	t.Cleanup(changes.Close)
+	d := New(Services{Ready: func() bool { return true }, Node: node, Changes: changes, Calls: calls.New(calls.Config{Node: node, Changes: changes})})
 	for name := range d.operations {
 		if !slices.Contains([]string{"query", "query_json", "query_columns", "exec", "execute", "last_call"}, name) {
 			delete(d.operations, name)
 		}
 	}
-	for _, kind := range []string{"ping", "version", "function", "query", "exec"} {
+	for _, kind := range []string{"ping", "version", "function", "query", "exec", "change.step", "change.commit_alone"} {
 		node.Handle(kind, func(context.Context, *grid.Task) error { return nil })
 	}
 	return d

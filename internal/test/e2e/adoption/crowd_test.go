@@ -70,6 +70,7 @@ func TestTenantsComeAndGoWhileCallsRun(t *testing.T) {
 		repeat(t, caller.Connect(t), `SELECT db FROM narugn.query('SELECT narugn_logic.name()') AS (c narugn.cds, db text)`,
 			func(rows []string) { assert.Subset(t, rows, staying) }),
 		repeat(t, f.asOwner(t, staying[1]).Connect(t), `SELECT FROM narugn.execute_sync('ping')`, func([]string) {}),
+		repeat(t, f.asOwner(t, staying[2]).Connect(t), `SELECT count(*) FROM narugn.exec('CREATE TABLE IF NOT EXISTS seen ()')`, func([]string) {}),
 		repeat(t, admin.Connect(t), `SELECT count(*) <= 25, count(*) FROM pg_sleep(0.01), pg_stat_activity WHERE application_name LIKE 'narugn%'`,
 			func(rows []string) { assert.True(t, strings.HasPrefix(rows[0], "t"), "Narugn's connections: %s", rows) }),
 	}

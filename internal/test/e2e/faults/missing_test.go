@@ -50,7 +50,7 @@ func TestADeadCellIsNamedAndGoneAround(t *testing.T) {
 	assert.Equal(t, 3, s.a.Narugn(t, "run", "--partial", "ping").Status)
 
 	err := s.m.Caller(t).Fails("08001", `SELECT execute_sync('ping')`)
-	assert.Contains(t, err.Message, "process of cell (2,2) is not running")
+	assert.Contains(t, err.Message, "process of cell (2,2) narugn_cell_2_2 is not running")
 	assert.Contains(t, err.Hint, "narugn serve")
 }
 
