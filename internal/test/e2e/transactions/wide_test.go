@@ -113,8 +113,9 @@ func TestCallsNeverMixTheVersionsOfAWideLoad(t *testing.T) {
 func TestACellIsRemovedOnlyOnceItsChangesHaveEnded(t *testing.T) {
 	s := newScene(t, testgrid.New(t, 3, 1, testgrid.Packed()))
 	a := s.a.Caller(t, `BEGIN`, s.add(1))
-	s.b.Caller(t, `SET statement_timeout = '300ms'`).Fails("57014", `SELECT remove_cell('(3,1)')`)
 	removal := s.b.Caller(t).Begin(`SELECT remove_cell('(3,1)')`)
+	a.Exec(`SELECT pg_sleep(0.3)`)
+	assert.False(t, removal.Ended())
 	a.Exec(`COMMIT`)
 	removal.Rows()
 	a.Exec(s.add(1))
