@@ -43,7 +43,9 @@ func (m *mesh) add(at grid.Coord) error {
 	node.Handle("ping", func(ctx context.Context, task *grid.Task) error {
 		return task.Emit(ctx, grid.Chunk{Data: row, Rows: 1})
 	})
-	node.Join(&wire.Record{Id: at.String(), X: at.X, Y: at.Y, Server: &wire.Server{Id: "one"}}, nil)
+	if err := node.Join(&wire.Record{Id: at.String(), X: at.X, Y: at.Y, Server: &wire.Server{Id: "one"}}, nil); err != nil {
+		return err
+	}
 	m.nodes[at] = node
 	for _, d := range grid.Directions {
 		if other := m.nodes[at.Step(d)]; other != nil {

@@ -140,5 +140,5 @@ func (s *server) start(ctx context.Context) ([]*runningCell, error) {
 	if len(cells)+len(found) == 0 {
 		s.process.config.Logger.Warn("the server has no adopted database for this process yet: \"narugn adopt\" makes some")
 	}
-	return append(cells, found...), nil
+	return slices.Concat(cells, found), nil
 }

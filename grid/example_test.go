@@ -17,7 +17,9 @@ func Example() {
 		node.Handle("distance", func(ctx context.Context, task *grid.Task) error {
 			return task.Emit(ctx, grid.Chunk{Data: fmt.Append(nil, len(task.Walked)-1)})
 		})
-		node.Join(&wire.Record{Id: fmt.Sprint("cell", x), X: x, Server: server}, nil)
+		if err := node.Join(&wire.Record{Id: fmt.Sprint("cell", x), X: x, Server: server}, nil); err != nil {
+			panic(err)
+		}
 		if nodes = append(nodes, node); x > 0 {
 			if err := grid.Connect(nodes[x-1], node); err != nil {
 				panic(err)

@@ -91,7 +91,7 @@ func (w *world) start(at Coord) {
 	w.setUp(p)
 	for _, r := range w.records {
 		if At(r) == at {
-			p.Join(r, w.records)
+			_ = p.Join(r, w.records) // a host of its own knows nothing against it
 		}
 	}
 	w.living[at] = p

@@ -109,7 +109,7 @@ func FuzzNeighbour(f *testing.F) {
 		node := grid.NewNode(grid.Options{OnEvicted: func(error) {}})
 		defer node.Close()
 		node.Handle("echo", func(ctx context.Context, task *grid.Task) error { return task.Emit(ctx, grid.Chunk{Data: task.Body}) })
-		node.Join(&wire.Record{Id: "self", X: 1, Y: 1, Server: server}, nil)
+		require.NoError(t, node.Join(&wire.Record{Id: "self", X: 1, Y: 1, Server: server}, nil))
 		host.NewDialer(node.Host(), aloof{})
 
 		script := newScript(sent)

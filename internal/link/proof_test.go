@@ -42,7 +42,7 @@ func linkedPair(t *testing.T, secret string) (a, b end) {
 		go host.Review(t.Context())
 		node := grid.NewNode(grid.Options{})
 		t.Cleanup(node.Close)
-		node.Join(&wire.Record{Id: id, X: x, Y: 1, Server: server}, nil)
+		require.NoError(t, node.Join(&wire.Record{Id: id, X: x, Y: 1, Server: server}, nil))
 		return end{host, node, node.Map().Self.Record}
 	}
 	attach := func(own, other end, socket net.Conn, side func(net.Conn, *tls.Config) *tls.Conn) {

@@ -146,7 +146,7 @@ func TestManyCallersOnManyCellsHoldLittle(t *testing.T) {
 				}
 				return err
 			})
-			node.Join(&wire.Record{Id: at.String(), X: at.X, Y: at.Y, Server: &wire.Server{Id: "one"}}, nil)
+			require.NoError(t, node.Join(&wire.Record{Id: at.String(), X: at.X, Y: at.Y, Server: &wire.Server{Id: "one"}}, nil))
 			for _, d := range grid.Directions {
 				if other := nodes[at.Step(d)]; other != nil {
 					require.NoError(t, grid.Connect(other, node))

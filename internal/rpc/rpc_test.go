@@ -32,7 +32,7 @@ func inRow(t *testing.T, serve func(*grid.Node), test func(*testing.T, *grid.Nod
 			node := grid.NewNode(grid.Options{Logger: slog.New(slog.DiscardHandler)})
 			serve(node)
 			node.Publish(func(r *wire.Record) { r.Database = name })
-			node.Join(&wire.Record{Id: name, X: int32(x), Server: &wire.Server{Id: "one"}}, nil)
+			require.NoError(t, node.Join(&wire.Record{Id: name, X: int32(x), Server: &wire.Server{Id: "one"}}, nil))
 			if nodes = append(nodes, node); x > 0 {
 				require.NoError(t, grid.Connect(nodes[x-1], node))
 			}

@@ -40,7 +40,7 @@ func (*recorder) SetReadDeadline(time.Time) error  { return nil }
 func loneEndpoint(t testing.TB) *Endpoint {
 	node := grid.NewNode(grid.Options{})
 	t.Cleanup(node.Close)
-	node.Join(&wire.Record{Id: "only", X: 1, Y: 1, Server: &wire.Server{Name: "main"}}, nil)
+	require.NoError(t, node.Join(&wire.Record{Id: "only", X: 1, Y: 1, Server: &wire.Server{Name: "main"}}, nil))
 	changes := transactions.New(node, &database.DB{}, commit.NewShared(), slog.New(slog.DiscardHandler))
 	t.Cleanup(changes.Close)
 	d := New(Services{Ready: func() bool { return true }, Node: node, Changes: changes, Calls: calls.New(calls.Config{Node: node, Changes: changes})})

@@ -41,7 +41,7 @@ func watchedCell(t *testing.T, j Jobs) (look func() cellSnapshot) {
 	cell := s.Cells()[0]
 	cell.Stats, cell.Jobs = stats.New(cell.Node, func() pool.Use { return pool.Use{} }), j
 	cell.Answer()
-	cell.Node.Join(&wire.Record{Id: "only"}, nil)
+	require.NoError(t, cell.Node.Join(&wire.Record{Id: "only"}, nil))
 	handler := s.handler(true)
 	return func() cellSnapshot {
 		var p snapshot

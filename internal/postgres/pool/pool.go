@@ -36,7 +36,7 @@ const (
 	Bookkeeping
 )
 
-// ErrNoSlot, within the error of a dial, says that the server has no room for another connection just now.
+// ErrNoSlot says, within the error of a dial, that the server has no room for another connection just now.
 var ErrNoSlot = errors.New("the server has no free connection slot")
 
 // ErrClosed is the error of a request for a database that has been closed.

@@ -16,7 +16,7 @@ import (
 func TestCallsPastTheLimitAreRefused(t *testing.T) {
 	node := grid.NewNode(grid.Options{})
 	defer node.Close()
-	node.Join(&wire.Record{Id: "only", X: 1, Y: 1}, nil)
+	require.NoError(t, node.Join(&wire.Record{Id: "only", X: 1, Y: 1}, nil))
 	service := &Service{Config: Config{Node: node}}
 	started, finish := make(chan struct{}, MaxCalls+1), make(chan struct{})
 	node.Handle(string(pingOp), func(context.Context, *grid.Task) error {

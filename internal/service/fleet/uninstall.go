@@ -163,7 +163,7 @@ func (r *removal) leaveStopped(ctx context.Context) error {
 		switch id := db.self.GetServer().GetId(); {
 		case db.isCell() && !db.served:
 			byServer[id] = append(byServer[id], db)
-		case db.spent && slices.ContainsFunc(r.known[id], func(now *wire.Record) bool { return now.GetId() == db.self.GetId() && !now.GetRemoved() }):
+		case (db.spent || db.copied) && slices.ContainsFunc(r.known[id], func(now *wire.Record) bool { return now.GetId() == db.self.GetId() && !now.GetRemoved() }):
 			r.noteMoved(db)
 		}
 	}

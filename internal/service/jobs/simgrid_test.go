@@ -85,7 +85,7 @@ func (g *simGrid) start(c *simCell) {
 		return
 	}
 	p := &simProcess{node: grid.NewNode(grid.Options{}), login: &simLogin{simDatabase: c.db, grid: g, at: c.at}}
-	p.node.Join(&wire.Record{Id: c.at.String(), X: c.at.X, Y: c.at.Y, Server: &wire.Server{Id: "one"}}, c.stored)
+	_ = p.node.Join(&wire.Record{Id: c.at.String(), X: c.at.X, Y: c.at.Y, Server: &wire.Server{Id: "one"}}, c.stored) // a host of its own knows nothing against it
 	p.node.Publish(func(r *wire.Record) { r.LogicVersion = 1 })
 	p.worker = newWorker(p.node, p.login.open, Config{Slots: g.slots, Connections: g.slots, Observe: func(time.Duration, error) {}})
 	p.home = newHome(p.node, p.login, slog.New(slog.DiscardHandler), func() {})

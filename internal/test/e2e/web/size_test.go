@@ -53,7 +53,7 @@ func serveSquare(t *testing.T, side int32) string {
 				r.LogicVersion, r.Behind = 2, `column "<i>total</i>" would lose its values`
 			}
 		})
-		node.Join(record(at), nil)
+		require.NoError(t, node.Join(record(at), nil))
 		cells[at] = &web.Cell{Node: node, Stats: stats.New(node, func() pool.Use { return pool.Use{} }), Jobs: noJobs{}, Ping: func(context.Context) error { return nil }}
 		cells[at].Answer()
 		for range at.X * at.Y {
