@@ -130,11 +130,11 @@ BEGIN
 END
 $body$;
 
--- The settings that narugn.forward lists, less those that this session has never had.
+-- The settings that narugn.forward lists, less the custom ones that this session has never had. Any other must exist.
 CREATE OR REPLACE FUNCTION narugn._forwarded() RETURNS json
 LANGUAGE plpgsql STABLE AS $body$
 BEGIN
-    RETURN (SELECT json_strip_nulls(json_object_agg(name, current_setting(name, true)))
+    RETURN (SELECT json_strip_nulls(json_object_agg(name, current_setting(name, name !~ '^[[:word:]]+$')))
               FROM regexp_split_to_table(current_setting('narugn.forward'), '[[:space:],]+') AS name
              WHERE name <> '');
 END

@@ -31,8 +31,9 @@ type Change struct {
 	rivals  map[grid.Coord]*grid.Report // likewise, for the second of two cells that claim one place
 	isWide  bool
 
-	// Trial says that the change never commits, and Light that its steps keep no connection. Set them before the first step.
-	Trial, Light bool
+	// These are set before the first step. Trial says that the change never commits, Light that its steps keep
+	// no connection, and Immediate that its caller can do nothing else before it ends.
+	Trial, Light, Immediate bool
 
 	// Guarded by the manager's lock; info and steps change only in turn as well.
 	info      Info

@@ -65,8 +65,9 @@ func (c *Change) Offer(ctx context.Context) ([]grid.Report, error) {
 	if reports, err := c.decide(ctx, true); err != nil {
 		return reports, err
 	}
+	reports := c.offered()
 	c.m.locked(func() { c.m.spawn(c.follow) })
-	return c.reports(grid.OK), nil
+	return reports, nil
 }
 
 // follow sees a stored decision through, with no caller waiting.

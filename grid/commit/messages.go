@@ -105,6 +105,8 @@ type stepRequest struct {
 type wideStep struct {
 	Info  Info
 	Trial bool // the change never commits
+	// Holds says that the coordinator's own cell keeps its transaction open.
+	Holds bool
 }
 
 type voteRequest struct {

@@ -228,7 +228,7 @@ func (m *Manager) serveStep(ctx context.Context, task *grid.Task, q stepRequest,
 	}
 	switch step := (Step{Kind: q.Kind, Body: body}); {
 	case err != nil:
-	case q.Wide != nil:
+	case q.Wide != nil && (!q.Wide.Holds || q.Header.Coordinator != m.self()):
 		err = m.runWide(ctx, task, p, step, *q.Wide)
 	default:
 		err = p.tx.Run(ctx, task, step, q.Keep)

@@ -151,7 +151,8 @@ func (s *stepRun) stops(r grid.Report) bool {
 
 func (s *stepRun) try(ctx context.Context) error {
 	s.reports, s.asked = grid.Unasked(s.work.Cells, grid.Skipped), nil
-	var first, rest []grid.Coord
+	var first, rest, last []grid.Coord
+	held := s.heldCell()
 	for i, at := range s.work.Cells {
 		switch {
 		case s.reports[i].Outcome != grid.Skipped:
@@ -159,6 +160,8 @@ func (s *stepRun) try(ctx context.Context) error {
 			s.reports[i] = *s.leftOut[at]
 		case s.first != nil && at == *s.first:
 			first = append(first, at)
+		case held != nil && at == *held:
+			last = append(last, at)
 		default:
 			rest = append(rest, at)
 		}
@@ -168,12 +171,12 @@ func (s *stepRun) try(ctx context.Context) error {
 	}
 	request := stepRequest{Header: s.header(), Kind: s.work.Kind, Keep: !s.work.Reads, Repair: s.work.Repair}
 	if request.Begins = s.isWide || !s.work.Reads && !s.Light && len(s.steps) == 0 && len(s.work.Cells) > 1; s.isWide {
-		request.Wide = &wideStep{s.info, s.Trial}
+		request.Wide = &wideStep{s.info, s.Trial, held != nil}
 	}
 	s.number = request.Header.Serial
 	body := append(encode(request), s.work.Body...)
-	var took [2]time.Duration
-	for i, cells := range [][]grid.Coord{first, rest} {
+	var took [3]time.Duration
+	for i, cells := range [][]grid.Coord{first, rest, last} {
 		began := time.Now()
 		if err := s.crawl(ctx, body, cells); err != nil {
 			return err

@@ -12,6 +12,8 @@ import (
 // Each cell in turn runs that, votes at once, and gives its connection back: it has prepared, or else it has only
 // tried the step, and runs it again after the decision. The caller waits for all that, however long it takes.
 //
+// The caller's own cell goes last and keeps its transaction, or the caller's own SQL could get in the way of its second run.
+//
 // A cell that has only tried a change holds no lock for it. So that all cells see changes in one order,
 // it lets no other change of several cells pass, and wide changes take turns.
 
@@ -197,6 +199,27 @@ func (m *Manager) runTried(p *part, repeat Repeat) (again bool, err error) {
 		return false, grid.Faultf(CodeRetry, "its caller no longer waits")
 	}
 	return false, ran.Tx.Commit(m.ctx)
+}
+
+// offered returns the reports of a change whose caller's commit is the decision. That caller cannot wait
+// for the cells that have only tried it, and their second run may fail, so it is told that they are not done.
+func (c *Change) offered() []grid.Report {
+	reports, cells := c.reports(grid.OK), c.joined()
+	for i, voter := range c.decision.Voters {
+		if c.isWide && !voter.Vote.Prepared && (voter.Cell != c.info.Coordinator || c.heldCell() == nil) {
+			r := reportOn(reports, cells[i])
+			r.Outcome, r.Fault = grid.Behind, grid.Faultf(CodeFinishing, "it has tried the change, and runs it once your own transaction has committed")
+		}
+	}
+	return reports
+}
+
+// heldCell returns the place of the cell that keeps its transaction open in a wide change, if one does.
+func (c *Change) heldCell() *grid.Coord {
+	if self := c.m.node.Map().Self; c.isWide && !c.Immediate && self != nil && self.Capacity != 1 {
+		return &self.At
+	}
+	return nil
 }
 
 // commitWide orders the commit of a wide change, and waits for as long as its cells work on that.

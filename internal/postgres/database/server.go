@@ -154,7 +154,11 @@ func (s *Server) probe(ctx context.Context, conn *pgx.Conn) error {
 	if err != nil {
 		return err
 	}
-	if limit := cmp.Or(s.config.MaxConnections, max(MinConnections, (maxConnections/4-owner.CommandShare(maxConnections))/max(processes, 1))); limit != s.Use().Limit {
+	least := MinConnections
+	if !s.config.Alone {
+		least++ // so that a wide change can keep its caller's cell open
+	}
+	if limit := cmp.Or(s.config.MaxConnections, max(least, (maxConnections/4-owner.CommandShare(maxConnections))/max(processes, 1))); limit != s.Use().Limit {
 		s.pool.SetLimit(limit - 1)
 		for _, db := range s.all() {
 			db.tellCapacity()

@@ -67,7 +67,7 @@ func (s *Service) execAtomic(ctx context.Context, c caller.Caller, target grid.T
 			return nil, err
 		}
 		defer c.Change.Rollback()
-		c.Change.Trial = exec.DryRun
+		c.Change.Trial, c.Change.Immediate = exec.DryRun, true
 	}
 	var leave func()
 	if work.Session, leave, err = s.enter(ctx, c, target, cells, work.source...); err != nil {

@@ -192,7 +192,7 @@ func (d *deployment) load(ctx context.Context, m *grid.Map, partial bool, sink r
 		return err
 	}
 	defer change.Rollback()
-	change.Trial = d.mode == Plan
+	change.Trial, change.Immediate = d.mode == Plan, true
 	var reports []grid.Report
 	d.results, reports, err = loadOp.Step(ctx, change, d.present(), partial, request)
 	if d.update(reports); err != nil {

@@ -39,7 +39,8 @@ type Tx struct {
 type step struct {
 	commit.Step
 	witness
-	depth int // the steps that stand in the database, with this one
+	reads bool // it is not to be kept
+	depth int  // the steps that stand in the database, with this one
 	atEnd []func(commit.Ending)
 }
 
@@ -61,7 +62,11 @@ func (t *Tx) Conn(rights caller.Rights) (conn database.Conn, found bool, err err
 // Connect gets the transaction its connection, which it releases when it ends.
 func (t *Tx) Connect(ctx context.Context, session caller.Session, name string) (database.Conn, error) {
 	t.queued.Store(true)
-	conn, _, err := t.service.db.Acquire(ctx, session, name, "")
+	work := ""
+	if t.current.reads {
+		work = "a change's query" // which gives its connection straight back, and so need not queue behind the changes
+	}
+	conn, _, err := t.service.db.Acquire(ctx, session, name, work)
 	if t.queued.Store(false); err != nil {
 		return conn, err
 	}
@@ -102,7 +107,7 @@ func (t *Tx) run(ctx context.Context, task *grid.Task, work commit.Step, keep bo
 		return grid.Faultf(grid.CodeUnsupported, "its process does not know the step %q", work.Kind).WithHint("Upgrade Narugn on that cell.")
 	}
 	kept, depth := len(t.steps), t.depth()
-	t.current = &step{Step: work}
+	t.current = &step{Step: work, reads: !keep}
 	t.steps = append(t.steps, t.current)
 	err := handler(ctx, t, task, work.Body)
 	if err != nil || !keep {

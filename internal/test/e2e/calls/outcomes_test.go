@@ -70,3 +70,10 @@ func TestAnErrorOnOneCellLeavesNoOtherUnknown(t *testing.T) {
 	}
 	assert.Empty(t, a.Rows(`SELECT query_json('TABLE spared')`))
 }
+
+func TestAForwardedNameThatIsNoSettingIsRefused(t *testing.T) {
+	for list, code := range map[string]string{`"search_path"`: "22023", `work_mem;search_path`: "22023", `work_men`: "42704"} {
+		caller(t, `SET narugn.forward = '`+list+`'`).Fails(code, `SELECT query_json('SELECT 1')`)
+	}
+	caller(t, `SET narugn.forward = 'WORK_MEM, app.never_set'`).Exec(`SELECT query_json('SELECT 1')`)
+}

@@ -108,7 +108,7 @@ func TestACallerThatWaitsForItsOwnChangeIsTold(t *testing.T) {
 func TestAFurtherStepThatGetsNoConnectionFails(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, testgrid.New(t, 2, 1, testgrid.Packed(), testgrid.Flags("--pool", "5")))
-	for range 2 {
+	for range 3 {
 		s.a.Caller(t, "BEGIN", s.exec("SELECT 1", "2,1"))
 	}
 	assert.Contains(t, s.a.Caller(t, "BEGIN", s.add(1, "1,1")).Fails("53300", s.add(1, "2,1")).Hint, "--pool")

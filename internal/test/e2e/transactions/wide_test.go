@@ -50,7 +50,19 @@ func TestAWideChangeIsOneStepOfItsTransaction(t *testing.T) {
 		s.a.Narugn(t, "exec", "--dry-run", s.sql(`DELETE FROM @ RETURNING id`)).OK(t)
 		assert.Equal(t, "1 1 1 1 1", s.values())
 
+		// The caller's own SQL cannot get in between the try and the run.
+		a.Exec(`BEGIN; ` + s.exec(`INSERT INTO @ VALUES (4, 0)`) + s.sql(`; INSERT INTO @ VALUES (4, 1)`))
+		a.Fails("40P01", `COMMIT`)
+		assert.Equal(t, "0 0 0 0 0", s.each(`SELECT count(*) FROM @ WHERE id = 4`))
+
+		a.Notices = nil
 		a.Exec(`BEGIN ISOLATION LEVEL SERIALIZABLE; ` + s.add(1) + `; COMMIT`)
+		assert.Equal(t, s.Grid == tightStock(t), len(a.Notices) == 1 && a.Notices[0].Code == "01N01", a.Notices)
+
+		// A change that has all the connections that it may can still read the other cells.
+		a.Exec(`BEGIN; ` + s.add(0, "1,1..3,1"))
+		assert.Equal(t, "5", a.Row(`SELECT count(*) FROM query_json('SELECT 1')`))
+		a.Exec(`COMMIT`)
 		assert.Equal(t, "10", a.Row(s.sql(`SELECT sum(n) FROM query('SELECT n FROM @ WHERE id = 1') AS (c cds, n int)`)))
 		a.Exec(s.exec(`DROP TABLE @`))
 		assert.Equal(t, "t t t t t", s.each(`SELECT to_regclass('@') IS NULL`))
