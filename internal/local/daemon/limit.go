@@ -8,7 +8,7 @@ import (
 )
 
 // heapBytes leaves the program's own code, and some slack, within the 256 MB that the manual states.
-const heapBytes = 192 << 20
+const heapBytes = 168 << 20
 
 // LimitMemory has garbage collected before it takes the process past its budget. It does nothing if GOMEMLIMIT is set.
 //

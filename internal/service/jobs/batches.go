@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,6 +27,8 @@ type batches struct {
 	// jobs may have rows here. Each has the contact in which its home last said that it exists.
 	jobs   map[uuid.UUID]contact
 	loaded bool // jobs has all that the table has
+	// homes has the places of those jobs' homes, since to look for a mark on every map would cost each cell the whole grid.
+	homes map[mark]grid.Coord
 
 	lastPlace *grid.Coord // this cell's, which it may since have lost
 }
@@ -34,7 +37,7 @@ type batches struct {
 type contact struct{ homeBoot, ownCounter uint64 }
 
 func newBatches(node *grid.Node, db *database.DB) *batches {
-	b := &batches{node: node, db: db, due: make(chan struct{}, 1), jobs: map[uuid.UUID]contact{}}
+	b := &batches{node: node, db: db, due: make(chan struct{}, 1), jobs: map[uuid.UUID]contact{}, homes: map[mark]grid.Coord{}}
 	forgetOp.Serve(node, func(ctx context.Context, _ *grid.Task, ids []uuid.UUID) (rpc.None, error) {
 		err := b.forget(ctx, ids)
 		if err != nil {
@@ -152,33 +155,44 @@ func (b *batches) classify(m *grid.Map) (gone []uuid.UUID, toAsk map[*grid.Membe
 	if len(b.jobs) == 0 {
 		return nil, nil
 	}
-	removed, taken, claims := map[mark]bool{}, map[mark]bool{}, map[mark][]*grid.Member{}
-	if m.Self == nil && b.lastPlace != nil {
-		removed[markAt(*b.lastPlace)] = true
-	}
-	for _, r := range b.node.Records() { // which may be newer than the map
-		if key := markAt(grid.At(r)); r.GetRemoved() {
-			removed[key] = true
-		} else {
-			taken[key] = true
-		}
-	}
-	for _, cell := range m.Members {
-		key := markAt(cell.At)
-		claims[key] = append(claims[key], cell)
-	}
 	toAsk = map[*grid.Member][]uuid.UUID{}
+	removed := sync.OnceValue(func() map[mark]bool { return b.findHomes(m) })
 	for id, last := range b.jobs {
-		switch homes := claims[markOf(id)]; {
-		case removed[markOf(id)] && !taken[markOf(id)]:
+		if at, known := b.homes[markOf(id)]; (!known || m.At(at) == nil) && removed()[markOf(id)] {
 			gone = append(gone, id)
-		case len(homes) != 1 || !homes[0].Reachable || homes[0].GetProblem() != "":
+			continue
+		}
+		at, known := b.homes[markOf(id)]
+		i, _ := slices.BinarySearchFunc(m.Places(), at, grid.Coord.Compare)
+		disputed := i+1 < len(m.Places()) && m.Places()[i+1] == at
+		switch home := m.At(at); {
+		case !known || home == nil || disputed || !home.Reachable || home.GetProblem() != "":
 			b.jobs[id] = contact{}
-		case last != contact{homes[0].GetBoot(), m.Self.GetCounter()}:
-			toAsk[homes[0]] = append(toAsk[homes[0]], id)
+		case last != contact{home.GetBoot(), m.Self.GetCounter()}:
+			toAsk[home] = append(toAsk[home], id)
 		}
 	}
 	return gone, toAsk
+}
+
+// findHomes notes the places of the jobs' homes, and says of each mark whether its cell has been removed and none has its place.
+func (b *batches) findHomes(m *grid.Map) (removed map[mark]bool) {
+	removed = map[mark]bool{}
+	if m.Self == nil && b.lastPlace != nil {
+		removed[markAt(*b.lastPlace)] = true
+	}
+	wanted, taken := map[mark]bool{}, map[mark]bool{}
+	for id := range b.jobs {
+		wanted[markOf(id)] = true
+	}
+	clear(b.homes)
+	for _, r := range b.node.Records() { // which may be newer than the map
+		if key := markAt(grid.At(r)); wanted[key] {
+			b.homes[key], taken[key] = grid.At(r), taken[key] || !r.GetRemoved()
+			removed[key] = !taken[key]
+		}
+	}
+	return removed
 }
 
 // forget deletes the jobs' rows. A cell that has none leaves its database alone.
