@@ -27,8 +27,8 @@ func benchWrites(ctx context.Context, l *lab) error {
 }
 
 func benchWritesWith(ctx context.Context, l *lab, prepared int) error {
-	// A connection on each cell for each client, beside the cell's own three.
-	f, err := l.newFleet(ctx, "4x4", true, map[string]string{"max_prepared_transactions": fmt.Sprint(prepared)}, "--pool", "20")
+	// A connection on each cell for each client, beside those that are kept for other work.
+	f, err := l.newFleet(ctx, "4x4", true, map[string]string{"max_prepared_transactions": fmt.Sprint(prepared)}, "--pool", "24", "--max-connections", "400")
 	if err != nil {
 		return err
 	}
