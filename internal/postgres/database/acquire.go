@@ -27,6 +27,9 @@ const (
 // Job begins the name of a job's work. All jobs together take at most half of what slow work may.
 const Job = "\x00job "
 
+// Owed is the work of a change that has committed elsewhere, for which calls may be waiting while they hold connections.
+const Owed = "\x00owed"
+
 type request = pool.Request[*postgres.Conn]
 
 // PoolUse counts the connections to the database.
@@ -78,6 +81,8 @@ func (db *DB) Acquire(ctx context.Context, session caller.Session, name, work st
 	}
 	if strings.HasPrefix(work, Job) {
 		r.Class = pool.Background
+	} else if work == Owed {
+		r.Class, r.Work = pool.Owed, ""
 	}
 	r.Dial = func() (*postgres.Conn, error) {
 		// A connection that starts with known values need not be given those that a caller shares.

@@ -32,6 +32,8 @@ const (
 	Foreground Class = iota
 	// Background work together takes at most half of what slow work may.
 	Background
+	// Owed is work that others are waiting for, so it never queues behind them.
+	Owed
 	// Bookkeeping is short, and may take the one place that the others leave free.
 	Bookkeeping
 )

@@ -106,7 +106,7 @@ func TestTheLimitHoldsWhateverHappens(t *testing.T) {
 				callers.Go(func() {
 					for range 30 {
 						ctx, cancel := context.WithTimeout(t.Context(), time.Duration(random.IntN(400))*time.Millisecond)
-						lease, err := s.acquireOn(ctx, databases[random.IntN(4)], request{Login: "abc"[:random.IntN(3)], Work: "w"[:random.IntN(2)], Class: pool.Class(random.IntN(3))})
+						lease, err := s.acquireOn(ctx, databases[random.IntN(4)], request{Login: "abc"[:random.IntN(3)], Work: "w"[:random.IntN(2)], Class: pool.Class(random.IntN(4))})
 						if cancel(); err != nil {
 							assert.ErrorIs(t, err, context.DeadlineExceeded)
 							continue

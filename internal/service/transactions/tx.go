@@ -63,7 +63,9 @@ func (t *Tx) Conn(rights caller.Rights) (conn database.Conn, found bool, err err
 func (t *Tx) Connect(ctx context.Context, session caller.Session, name string) (database.Conn, error) {
 	t.queued.Store(true)
 	work := ""
-	if t.current.reads {
+	if t.repeats {
+		work = database.Owed
+	} else if t.current.reads {
 		work = "a change's query" // which gives its connection straight back, and so need not queue behind the changes
 	}
 	conn, _, err := t.service.db.Acquire(ctx, session, name, work)
