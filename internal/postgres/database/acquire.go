@@ -107,20 +107,6 @@ func (db *DB) UseLong(ctx context.Context, work func(*pgx.Conn) error) error {
 	return db.use(ctx, pool.Foreground, "", work)
 }
 
-// Ping reads an answer from the database, and the time by its clock. It does so even while work has all the connections that it may.
-func (db *DB) Ping(ctx context.Context) (output string, at time.Time, err error) {
-	if err := db.Available(); err != nil {
-		return "", at, err
-	}
-	err = db.use(ctx, pool.Bookkeeping, "ping", func(conn *pgx.Conn) error {
-		if err := conn.QueryRow(ctx, `SELECT 'OK', clock_timestamp()`).Scan(&output, &at); err != nil {
-			return grid.Ended(grid.Unreachable, postgres.ConnectFault(err))
-		}
-		return nil
-	})
-	return output, at, err
-}
-
 func (db *DB) use(ctx context.Context, class pool.Class, name string, work func(*pgx.Conn) error) error {
 	conn, err := db.acquire(ctx, request{Login: bookkeepingLogin, Class: class, Work: name, Dial: func() (*postgres.Conn, error) {
 		config := db.ConnConfig()

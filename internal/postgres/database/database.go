@@ -51,6 +51,7 @@ type DB struct {
 	id        atomic.Uint32
 	defaults  atomic.Pointer[map[string]string] // the owner's own values of the callers' settings
 	user      restrictedLogin
+	pings     pingQueue
 	listeners map[string][]func()
 	onConnect []func(context.Context) error
 
