@@ -96,7 +96,9 @@ func New(rights Rights, values map[string]Value) (c Caller, err error) {
 		}
 	}
 	for name := range strings.FieldsFuncSeq(strings.ToLower(values[ForwardSetting].Text), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
-		if strings.ContainsFunc(name, func(r rune) bool { return r <= unicode.MaxASCII && !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_.$", r) }) {
+		if strings.ContainsFunc(name, func(r rune) bool {
+			return r <= unicode.MaxASCII && !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_.$", r)
+		}) {
 			return c, grid.Faultf(grid.CodeBadParameter, "%s lists %.80s, which is not the name of a setting", ForwardSetting, name).
 				WithHint("Separate the names with commas, and put no quotes around them.")
 		}
