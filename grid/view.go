@@ -110,6 +110,15 @@ func (v *view) exit(n *Node, why string) {
 			n.dropLinks(why)
 			delete(v.stations, at)
 		}
+		// A cell that joined before the news of this one's removal came has been waiting for the place.
+		for _, next := range v.byID {
+			if At(next.self) == at && !next.self.GetVacant() {
+				next.self = cloneRecord(next.self)
+				next.self.Counter++
+				v.enter(next)
+				break
+			}
+		}
 	}
 	if n.tombstone != nil {
 		v.store(n.tombstone, nil)
