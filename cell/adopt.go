@@ -20,8 +20,6 @@ type Harm = install.Harm
 const (
 	// HarmReplication is that a subscriber to all of a database's tables stops until it has Narugn's too.
 	HarmReplication = install.Replication
-	// HarmBackups is that pg_dump, as a member of pg_read_all_data, fails unless it leaves out Narugn's tokens.
-	HarmBackups = install.Backups
 	// HarmTakeover is that copies from another PostgreSQL server take the places of cells that may still run there.
 	HarmTakeover = fleet.Takeover
 )

@@ -161,13 +161,13 @@ func (p *Process) serveSQL() (err error) {
 }
 
 func (p *Process) resolveLogin(database, user string) (listener.Login, error) {
-	if !sqlapi.IsLogin(user) {
+	if user != sqlapi.User {
 		return p.portLogin(database, user)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if c := p.cells[database]; c != nil {
-		return c.endpoint.Login(user)
+		return c.endpoint.Login()
 	}
 	return listener.Login{}, grid.Faultf(grid.CodeRefused, "the process at this address does not serve the cell")
 }

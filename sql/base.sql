@@ -5,47 +5,6 @@ LANGUAGE sql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog,
 AS $body$ SELECT ROW(x, y)::narugn.cds FROM narugn.cell $body$;
 COMMENT ON FUNCTION narugn.here() IS 'This cell''s coordinates';
 
--- Only the owner may run this; the two functions below it fix the rights that it logs in with.
-CREATE OR REPLACE FUNCTION narugn._connect(role text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $body$
-DECLARE
-    endpoint narugn.door;
-    reason text;
-BEGIN
-    SELECT * INTO endpoint FROM narugn.door
-     WHERE server_start = pg_postmaster_start_time() AND database_id = (SELECT oid FROM pg_database WHERE datname = current_database());
-    IF FOUND THEN
-        BEGIN
-            -- The process keeps last_call() by backend, so that it outlives a connection, and is told
-            -- when the pid is a new session's. A rollback can empty a setting, but not make it unknown again.
-            PERFORM {{dblink}}.dblink_connect('narugn_' || role, format(
-                '%s user=narugn:%s password=%s application_name=%s', endpoint.conninfo, role,
-                CASE role WHEN 'admin' THEN endpoint.admin_token ELSE endpoint.user_token END,
-                CASE WHEN current_setting('narugn.inside', true) = 'on' THEN 'inside'
-                     WHEN current_setting('narugn.session', true) IS NULL THEN 'new:' || pg_backend_pid()
-                     ELSE pg_backend_pid()::text END));
-            PERFORM set_config('narugn.session', '', false);
-            RETURN;
-        EXCEPTION WHEN sqlclient_unable_to_establish_sqlconnection THEN
-            GET STACKED DIAGNOSTICS reason = PG_EXCEPTION_DETAIL;
-        END;
-    END IF;
-    RAISE sqlclient_unable_to_establish_sqlconnection USING
-        MESSAGE = format('the Narugn process of %s is not running, or this database cannot reach it',
-                         coalesce('cell ' || narugn.here()::text || ' ', 'database ') || current_database()),
-        DETAIL = coalesce(reason, 'No process has this database open.'),
-        HINT = 'Start it with "narugn serve" (or "narugn up"). If it runs, check its --sql-listen and --sql-advertise.';
-END
-$body$;
-
-CREATE OR REPLACE FUNCTION narugn._connect_admin() RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-AS $body$ BEGIN PERFORM narugn._connect('admin'); END $body$;
-
-CREATE OR REPLACE FUNCTION narugn._connect_user() RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-AS $body$ BEGIN PERFORM narugn._connect('user'); END $body$;
-
 DROP FUNCTION IF EXISTS narugn._open_door(text), narugn._close_door(text, text, text, boolean);
 
 -- Hangs up. Given the error that caused it, and the fault that the process sent if it sent one, it may raise a truer error.
@@ -94,24 +53,6 @@ BEGIN
     END IF;
     RAISE USING ERRCODE = f.code, MESSAGE = f.message, DETAIL = f.detail, HINT = f.hint,
         SCHEMA = f.sch, TABLE = f.tab, COLUMN = f.col, CONSTRAINT = f.con, DATATYPE = f.typ;
-END
-$body$;
-
-CREATE OR REPLACE FUNCTION narugn._open_link(link text) RETURNS void
-LANGUAGE plpgsql AS $body$
-BEGIN
-    IF link = ANY ({{dblink}}.dblink_get_connections()) THEN
-        link := narugn._close_link(link);
-    END IF;
-    IF link = 'narugn_admin' THEN
-        PERFORM narugn._connect_admin();
-    ELSIF link = 'narugn_user' THEN
-        PERFORM narugn._connect_user();
-    ELSE
-        RAISE insufficient_privilege USING
-            MESSAGE = format('role %I may not use Narugn', current_user),
-            HINT = format('An admin can allow it with GRANT narugn_user TO %I.', current_user);
-    END IF;
 END
 $body$;
 

@@ -57,13 +57,24 @@ $body$;
 CREATE OR REPLACE FUNCTION narugn._job_id(mark text) RETURNS uuid
 LANGUAGE sql AS $body$ SELECT (left(gen_random_uuid()::text, 28) || mark)::uuid $body$;
 
--- Checks and stores a job, or for the kind 'many' one job for each item. It trusts nothing that it is given,
--- since narugn_user can pass any row through _job_add_user. Its two callers fix the search path.
-CREATE OR REPLACE FUNCTION narugn._job_add(job narugn.job, items text[], admin boolean) RETURNS uuid[]
+-- The two halves of the aggregate _job_add, which signs a job with its true submitter in the way that _connect does.
+CREATE OR REPLACE FUNCTION narugn._job_sign(state narugn._submission, job narugn.job, items text[]) RETURNS narugn._submission
 LANGUAGE plpgsql AS $body$
+BEGIN
+    job.admin := narugn._is_admin();
+    job.submitted_by := current_user;
+    RETURN ROW(job, items)::narugn._submission;
+END
+$body$;
+
+-- Checks and stores a job, or for the kind 'many' one job for each item. Of the job it trusts only the signature.
+CREATE OR REPLACE FUNCTION narugn._job_store(signed narugn._submission) RETURNS uuid[]
+LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $body$
 DECLARE
+    job narugn.job := signed.job;
+    items constant text[] := signed.items;
     numbers constant numeric := job.hi::numeric - job.lo + 1;
-    submitter constant text := coalesce(nullif(current_setting('role'), 'none'), session_user);
+    submitter constant text := narugn._user_of(job.submitted_by::name);
     mark text;
     problem text[];
     ids uuid[];
@@ -91,33 +102,29 @@ BEGIN
         ids := ARRAY(SELECT narugn._job_id(mark) FROM generate_series(1, job.hi));
         INSERT INTO narugn.job (id, kind, task, is_logic, lo, hi, segment_size, payload, target, attempts, timeout, admin, settings, submitted_by, total)
         SELECT id, 'range', job.task, job.is_logic, n, n, 1, array_prepend(item, job.payload[:]), job.target, job.attempts, job.timeout,
-               admin, job.settings, submitter, 1
+               job.admin, job.settings, submitter, 1
           FROM unnest(ids, items) WITH ORDINALITY AS given(id, item, n);
     ELSE
         ids := ARRAY[narugn._job_id(mark)];
         INSERT INTO narugn.job (id, kind, task, is_logic, lo, hi, segment_size, payload, largest_item, target, min_cells, max_cells,
                                 attempts, timeout, pause, admin, settings, submitted_by, total, home_id)
         VALUES (ids[1], job.kind, job.task, job.is_logic, job.lo, job.hi, job.segment_size, job.payload[:], job.largest_item, job.target,
-                job.min_cells, job.max_cells, job.attempts, job.timeout, job.pause, admin, job.settings, submitter,
+                job.min_cells, job.max_cells, job.attempts, job.timeout, job.pause, job.admin, job.settings, submitter,
                 CASE job.kind WHEN 'each' THEN 0 ELSE div(numbers + job.segment_size - 1, job.segment_size) END,
                 CASE job.kind WHEN 'each' THEN job.home_id END);
     END IF;
     IF job.kind = 'map' THEN
         INSERT INTO narugn.job_item SELECT ids[1], segment, item FROM unnest(items) WITH ORDINALITY AS given(item, segment);
     END IF;
-    PERFORM narugn._wake('jobs');
+    IF ids <> '{}' THEN
+        INSERT INTO narugn.change VALUES (narugn._change_id()::uuid, '', clock_timestamp(), submitter, 'job', left(coalesce(job.target, ''), 2000),
+            format('submit task %s as job %s', job.task, ids[1]) || CASE WHEN cardinality(ids) > 1 THEN format(' and %s more', cardinality(ids) - 1) ELSE '' END, 'committed');
+    END IF;
     RETURN ids;
 END
 $body$;
 
--- Which of these two a role may run is what fixes the rights of its jobs.
-CREATE OR REPLACE FUNCTION narugn._job_add_admin(job narugn.job, items text[]) RETURNS uuid[]
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-AS $body$ BEGIN RETURN narugn._job_add(job, items, true); END $body$;
-
-CREATE OR REPLACE FUNCTION narugn._job_add_user(job narugn.job, items text[]) RETURNS uuid[]
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-AS $body$ BEGIN RETURN narugn._job_add(job, items, false); END $body$;
+CREATE OR REPLACE AGGREGATE narugn._job_add(narugn.job, text[]) (SFUNC = narugn._job_sign, STYPE = narugn._submission, FINALFUNC = narugn._job_store);
 
 CREATE OR REPLACE FUNCTION narugn._job_submit(kind text, task text, lo bigint, hi bigint, segment_size bigint, items text[],
     payload text[], target text, min_cells int, max_cells int, attempts int, timeout interval, pause interval) RETURNS uuid[]
@@ -126,11 +133,9 @@ DECLARE
     job narugn.job;
     forwards constant boolean := current_setting('narugn.forward', true) <> '';
     returns_set boolean;
+    ids uuid[];
 BEGIN
-    IF NOT pg_has_role('narugn_user', 'USAGE') THEN
-        RAISE insufficient_privilege USING MESSAGE = format('role %I may not use Narugn', current_user),
-            HINT = format('An admin can allow it with GRANT narugn_user TO %I.', current_user);
-    END IF;
+    job.admin := narugn._is_admin(); -- which refuses a stranger before anything else can
     target := coalesce(target, nullif(current_setting('narugn.target', true), ''));
     SELECT kind, task, lo, hi, segment_size, payload, target, min_cells, max_cells, attempts, timeout, pause, {{jobSettings}},
            (SELECT f.returns_set FROM narugn._job_functions AS f WHERE f.proname = ('task_' || task)::name AND f.name = task)
@@ -149,10 +154,9 @@ BEGIN
         PERFORM narugn._ask('job_check', json_build_object('task', task, 'is_logic', job.is_logic, 'target', target,
             'functions', CASE WHEN NOT job.is_logic THEN ARRAY(SELECT name FROM narugn._job_functions) END));
     END IF;
-    IF pg_has_role('narugn_admin', 'USAGE') THEN
-        RETURN narugn._job_add_admin(job, items);
-    END IF;
-    RETURN narugn._job_add_user(job, items);
+    ids := narugn._job_add(job, items);
+    PERFORM narugn._wake('jobs');
+    RETURN ids;
 END
 $body$;
 
@@ -192,17 +196,17 @@ LANGUAGE sql AS $body$
 $body$;
 COMMENT ON FUNCTION narugn.job_each IS 'Has every cell repeat a Logic task on its own data until it returns no rows';
 
-REVOKE ALL ON FUNCTION narugn._job_add, narugn._job_add_admin, narugn._job_add_user FROM PUBLIC, narugn_user;
-GRANT EXECUTE ON FUNCTION narugn._job_add_admin TO narugn_admin;
-GRANT EXECUTE ON FUNCTION narugn._job_add_user TO narugn_user;
+REVOKE ALL ON FUNCTION narugn._job_sign, narugn._job_store FROM PUBLIC, narugn_user, narugn_admin;
+GRANT EXECUTE ON FUNCTION narugn._job_add TO PUBLIC;
 GRANT SELECT ON narugn._job_functions TO narugn_admin, narugn_user;
 
 REVOKE ALL ON narugn.job, narugn.job_item, narugn.job_result, narugn.job_batch, narugn.job_retention FROM PUBLIC, narugn_user;
 GRANT SELECT ON narugn.job TO narugn_admin;
 
--- What an admin's job holds may come from tables that narugn_user cannot read. Views hide it, here and in
+-- What a job holds may come from tables that other users cannot read. Views hide it, here and in
 -- _job_status, because row security would make a backup role's pg_dump fail or leave jobs out.
 CREATE OR REPLACE VIEW narugn._job_batch_user WITH (security_barrier) AS
-SELECT job, admin, batch, output FROM narugn.job_batch WHERE NOT admin;
+SELECT job, admin, batch, output, role FROM narugn.job_batch WHERE NOT admin AND role IN ('', (SELECT narugn._user_of(current_user)));
+ALTER VIEW narugn._job_batch_user ALTER role SET DEFAULT narugn._user_of(current_user);
 REVOKE ALL ON narugn._job_batch_user FROM PUBLIC, narugn_user;
 GRANT SELECT, INSERT (job, batch, output) ON narugn._job_batch_user TO narugn_user;

@@ -1,13 +1,13 @@
 -- Following and steering a job, from any cell. The process passes each request on to the job's home.
 
--- This cell's own jobs. An admin's show only to those who may read the table.
+-- This cell's own jobs. A user sees only their own.
 CREATE OR REPLACE VIEW narugn._job_status WITH (security_barrier) AS
 SELECT id, narugn.here() AS home, task, state, done AS segments_done, total AS segments_total, cells_at_work,
        last_error ->> 'message' AS last_error, waiting_for, done_through, kind,
        CASE WHEN kind = 'range' THEN segment_size END AS segment_size, target, nullif(logic_version, 0) AS logic_version,
        submitted_by, submitted_at, started_at, ended_at
   FROM narugn.job
- WHERE NOT admin OR has_table_privilege('narugn.job'::regclass, 'SELECT');
+ WHERE NOT admin AND submitted_by = (SELECT narugn._user_of(current_user)) OR has_table_privilege('narugn.job'::regclass, 'SELECT');
 
 CREATE OR REPLACE VIEW narugn.jobs WITH (security_invoker) AS
 SELECT * FROM narugn._job_status

@@ -3,16 +3,10 @@
 
 GRANT USAGE ON SCHEMA narugn TO PUBLIC;
 REVOKE ALL ON narugn.cell, narugn.member, narugn.door FROM PUBLIC;
-REVOKE ALL ON FUNCTION narugn._connect(text), narugn._connect_admin(), narugn._connect_user(),
-    narugn._prepare_login(boolean) FROM PUBLIC;
-GRANT EXECUTE ON FUNCTION narugn._connect_admin() TO narugn_admin;
-GRANT EXECUTE ON FUNCTION narugn._connect_user() TO narugn_user;
 GRANT SELECT ON narugn.cell, narugn.member TO narugn_admin;
--- Whoever reads the tokens is an admin, and no REVOKE stops pg_read_all_data.
-ALTER TABLE narugn.door ENABLE ROW LEVEL SECURITY;
 
 -- A database's default privileges can open new tables and functions to other roles, or close them
--- to all. Neither may decide who gets the tokens.
+-- to all. Neither may decide who can pass for another role.
 DO $body$
 DECLARE
     stray record;
@@ -40,8 +34,6 @@ BEGIN
           FROM pg_proc, aclexplode(proacl) AS acl
          WHERE pronamespace = 'narugn'::regnamespace AND (prosecdef OR oid = ANY (own_dblink))
            AND acl.grantee NOT IN (0, proowner, 'narugn_admin'::regrole, 'narugn_user'::regrole)
-        UNION
-        SELECT 'FUNCTION narugn._connect_admin()', 'narugn_user'::regrole
     LOOP
         EXECUTE format('REVOKE ALL ON %s FROM %s', stray.object, stray.grantee);
     END LOOP;

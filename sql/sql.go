@@ -72,11 +72,11 @@ type request struct {
 	Op      string // an SQL expression for the name that the process serves it under
 	Args    string // an SQL expression of type json
 	Columns string // the column definition list of the answer's rows
-	Link    string // an SQL expression for the connection to use, if not that of the current role
+	Link    string // an SQL expression for the connection to use, if that is open, in place of the current role's
 	Step    string // an SQL condition under which the request is a step of the transaction's change
 }
 
-// Through names the connection.
+// Through names a connection to prefer.
 func (r request) Through(link string) request {
 	r.Link = link
 	return r

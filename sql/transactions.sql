@@ -1,5 +1,11 @@
 -- Transactions: how the caller's own transaction decides its change, and what an admin can do about one that is stuck.
 
+-- An id begins with its time.
+CREATE OR REPLACE FUNCTION narugn._change_id() RETURNS text
+LANGUAGE sql AS $body$
+    SELECT lpad(to_hex((extract(epoch FROM clock_timestamp()) * 1000)::bigint), 12, '0') || left(encode(sha256(uuid_send(gen_random_uuid())), 'hex'), 20)
+$body$;
+
 -- Marks a step in the caller's transaction. The row's transaction id tells the process whether a savepoint has
 -- undone the step, and the first row's trigger tells it of the commit.
 CREATE OR REPLACE FUNCTION narugn._begin_step(link text) RETURNS json
@@ -10,12 +16,10 @@ DECLARE
     step xid;
 BEGIN
     IF first THEN
-        change := set_config('narugn.change', lpad(to_hex((extract(epoch FROM clock_timestamp()) * 1000)::bigint), 12, '0')
-                                              || left(encode(sha256(uuid_send(gen_random_uuid())), 'hex'), 20), true);
+        change := set_config('narugn.change', narugn._change_id(), true);
     END IF;
-    IF link = 'narugn_admin' THEN -- only such a connection may commit an admin's step
-        link := set_config('narugn.change_link', link, true);
-    END IF;
+    -- Only the role that has made every step may commit them, or else an admin, as which the trigger then connects.
+    link := set_config('narugn.change_link', CASE WHEN first OR link = current_setting('narugn.change_link', true) THEN link ELSE 'narugn_lent' END, true);
     INSERT INTO narugn.change_hook (change, round) VALUES (change, CASE WHEN first THEN 0 END) RETURNING xmin INTO step;
     RETURN json_build_object('xid', pg_current_xact_id()::text, 'change', change, 'step', step::text, 'first', first,
                              'idle', current_setting('narugn.idle_timeout', true));
@@ -34,7 +38,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $body
 DECLARE
     -- The command that queued this round, or 'queueing' while it does.
     queued constant text := current_setting('narugn.hook', true);
-    link constant text := coalesce(nullif(current_setting('narugn.change_link', true), ''), 'narugn_user');
+    link constant text := coalesce(current_setting('narugn.change_link', true), '');
     command text;
     conditional boolean;
     interruption text;
@@ -114,19 +118,6 @@ BEGIN
 END
 $body$;
 
--- Runs last in a change's transaction on each cell. It returns the oldest transaction whose rows the change may not have seen.
-CREATE OR REPLACE FUNCTION narugn._record_change(id uuid, coordinator text, at timestamptz, role text, kind text, target text, sql text) RETURNS xid8
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $body$
-BEGIN
-    INSERT INTO narugn.change VALUES (id, coordinator, at, role, kind, target, sql, 'committed');
-    -- The decision is dropped once every cell has confirmed its commit.
-    IF current_setting('synchronous_commit') = 'off' THEN
-        PERFORM set_config('synchronous_commit', 'on', true);
-    END IF;
-    RETURN pg_snapshot_xmin(pg_current_snapshot());
-END
-$body$;
-
 -- Whether the tables that this transaction has written have a trigger that notifies, or it has a temporary table.
 CREATE OR REPLACE FUNCTION narugn._may_notify() RETURNS boolean
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $body$
@@ -155,6 +146,55 @@ COMMENT ON FUNCTION narugn.abandon_change(text) IS 'Leaves the cells that wait f
 
 REVOKE ALL ON narugn.change, narugn.change_decision, narugn.change_epoch, narugn.change_verdict, narugn.change_note, narugn.change_hook
     FROM PUBLIC, narugn_user;
-REVOKE ALL ON FUNCTION narugn._begin_step(text), narugn._commit_change(),
-    narugn._record_change(uuid, text, timestamptz, text, text, text, text) FROM PUBLIC;
-GRANT EXECUTE ON FUNCTION narugn._begin_step(text), narugn._record_change(uuid, text, timestamptz, text, text, text, text) TO narugn_user, narugn_admin;
+REVOKE ALL ON FUNCTION narugn._begin_step(text), narugn._commit_change() FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION narugn._begin_step(text) TO narugn_user, narugn_admin;
+
+-- Runs last in a write's transaction on each cell. It returns the oldest transaction whose rows the write may not have seen.
+-- Only the process can call it: no user's statement begins with a semicolon, and a user's login can sign only for its own user.
+CREATE OR REPLACE FUNCTION narugn._record_change(id uuid, coordinator text, at timestamptz, role text, kind text, target text, sql text) RETURNS xid8
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $body$
+BEGIN
+    IF (starts_with(current_query(), ';') AND CASE WHEN starts_with(session_user, 'narugn_login_') THEN role = narugn._user_of(session_user)
+                                                   ELSE pg_has_role(session_user, 'narugn_admin', 'MEMBER') END) IS NOT TRUE THEN
+        RAISE insufficient_privilege USING MESSAGE = 'only the cell''s process writes the record of changes';
+    END IF;
+    IF coordinator = '' THEN
+        -- Each cell commits by itself. The calling cell has a row already, which tells how the whole has ended.
+        INSERT INTO narugn.change VALUES (id, coordinator, at, role, kind, target, sql, 'committed')
+        ON CONFLICT ON CONSTRAINT change_pkey DO UPDATE SET sql = excluded.sql;
+        RETURN '0';
+    END IF;
+    INSERT INTO narugn.change VALUES (id, coordinator, at, role, kind, target, sql, 'committed');
+    -- The decision is dropped once every cell has confirmed its commit.
+    IF current_setting('synchronous_commit') = 'off' THEN
+        PERFORM set_config('synchronous_commit', 'on', true);
+    END IF;
+    RETURN pg_snapshot_xmin(pg_current_snapshot());
+END
+$body$;
+GRANT EXECUTE ON FUNCTION narugn._record_change TO PUBLIC;
+
+CREATE OR REPLACE FUNCTION narugn._change_records(newest bigint)
+RETURNS TABLE (c narugn.cds, id text, at timestamptz, role text, kind text, sql text, target text, state text)
+LANGUAGE plpgsql AS $body${{template "rows" ask "change_records" "to_json(newest)"
+    "c narugn.cds, id text, at timestamptz, role text, kind text, sql text, target text, state text"}}$body$;
+
+CREATE OR REPLACE FUNCTION narugn.latest_changes(n bigint)
+RETURNS TABLE (id text, at timestamptz, role text, kind text, sql text, target text, state text, waiting_for narugn.cds[], ran_on narugn.cds[])
+LANGUAGE sql AS $body$
+    SELECT r.id, min(r.at), string_agg(DISTINCT r.role, ', '), min(r.kind), string_agg(DISTINCT nullif(r.sql, ''), ';' || chr(10)), nullif(min(r.target), ''),
+           CASE WHEN count(r.waiting_for) > 0 THEN min(r.state) FILTER (WHERE r.waiting_for IS NOT NULL)
+                WHEN bool_or(r.state = 'abandoned') THEN 'abandoned'
+                WHEN min(r.state) <> max(r.state) THEN 'partial'
+                ELSE min(r.state) END,
+           coalesce(min(r.waiting_for::text)::narugn.cds[], '{}'), coalesce(array_agg(r.c ORDER BY r.c) FILTER (WHERE r.sql <> ''), '{}')
+      FROM (SELECT *, NULL::narugn.cds[] AS waiting_for FROM narugn._change_records($1)
+            UNION ALL
+            SELECT NULL, u.change, u.at, u.role, u.kind, NULL, u.target, u.state, u.waiting_for FROM narugn.unfinished_changes() AS u) AS r
+     GROUP BY r.id ORDER BY r.id DESC LIMIT $1
+$body$;
+COMMENT ON FUNCTION narugn.latest_changes IS 'The newest n rows of the view changes, without reading the others';
+
+CREATE OR REPLACE VIEW narugn.changes AS SELECT * FROM narugn.latest_changes(NULL);
+COMMENT ON VIEW narugn.changes IS 'Every write made through Narugn, from the cells that answer; a user sees only their own';
+GRANT SELECT ON narugn.changes TO narugn_user, narugn_admin;

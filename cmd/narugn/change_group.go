@@ -17,7 +17,7 @@ func init() { register(groupCalls, newChangeCommand()) }
 func newChangeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "change",
-		Short: "See and settle the changes that a fault has left unfinished",
+		Short: "List the writes made through Narugn, and settle those that a fault has left unfinished",
 		Long: `A change ends on all its cells or on none, and cells finish it by themselves after a
 fault. A cell waits for an admin only if running the change again could destroy newer
 data, or if the cell that decided it is gone for good.`,
@@ -42,16 +42,24 @@ func checkChangeID(_ *cobra.Command, args []string) (err error) {
 func newChangeListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list [ID]",
-		Short: "List the unfinished changes, or say what became of one",
-		Long: `List the changes that some cell has not finished, with the cells that they wait for and
-why. Given an id, say what became of that change, finished or not.`,
-		Example: `  narugn change list
+		Short: "List who has changed what, or say what became of one change",
+		Long: `List the newest writes made through Narugn, from any cell: calls of exec, writes through the
+grid port, loads of Logic, migrations, jobs and configuration. A user sees only their own.
+Given an id, say what became of that change, and why it is unfinished if it is.`,
+		Example: `  narugn change list --limit 20
+  narugn change list --unfinished
   narugn change list 019b7e2c41d0a1b2c3d4e5f601234567`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		PreRunE:           checkChangeID,
 	}
+	unfinished := cmd.Flags().Bool("unfinished", false, "list only the changes that some cell has not finished, with the reasons")
+	limit := cmd.Flags().Uint32("limit", 100, "list the newest `N`; 0 lists all that the cells keep")
 	cmd.RunE = cellFlags(cmd).printing("").withCell(func(ctx context.Context, s *session, args []string) error {
+		if len(args) == 0 && !*unfinished {
+			return s.print(ctx, `SELECT id, date_trunc('second', at) AS at, role, kind, sql, target, state, array_to_string(waiting_for, ' ') AS waiting_for
+				FROM narugn.latest_changes(nullif($1::bigint, 0)) ORDER BY id`, fmt.Sprint(*limit))
+		}
 		return s.print(ctx, `SELECT change AS id, date_trunc('second', at) AS at, role, kind, sql, target, state, array_to_string(waiting_for, ' ') AS waiting_for, needs_admin, reason
 			FROM narugn.unfinished_changes(nullif($1, ''))`, strings.Join(args, ""))
 	})

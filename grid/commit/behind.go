@@ -95,7 +95,7 @@ func (p *part) fault() *grid.Fault {
 	if p.needsAdmin {
 		return fault.WithHint("An admin can run it with \"narugn change finish %s\", or leave the cell without it with \"narugn change abandon %[1]s\".", p.id)
 	}
-	return fault.WithHint("Cells finish their changes by themselves: try again in a moment. \"narugn change list\" shows what they wait for.")
+	return fault.WithHint("Cells finish their changes by themselves: try again in a moment. \"narugn change list --unfinished\" shows what they wait for.")
 }
 
 func (m *Manager) explain(p *part, problem string) { m.locked(func() { p.problem = problem }) }

@@ -36,15 +36,16 @@ type Change struct {
 	Trial, Light, Immediate bool
 
 	// Guarded by the manager's lock; info and steps change only in turn as well.
-	info      Info
-	steps     []doneStep
-	status    status
-	decision  *Decision
-	waiting   map[string]*grid.Report // by id: the voters that have not confirmed the commit
-	unchecked time.Time               // until when the caller waits for them
-	atEnd     []func()
-	reported  bool // the caller no longer waits
-	awaited   bool // it is wide, and its cells have all the time that they need
+	info           Info
+	steps          []doneStep
+	status         status
+	decision       *Decision
+	waiting        map[string]*grid.Report // by id: the voters that have not confirmed the commit
+	unchecked      time.Time               // until when the caller waits for them
+	atEnd          []func()
+	reported       bool // the caller no longer waits
+	committedAlone bool
+	awaited        bool // it is wide, and its cells have all the time that they need
 }
 
 type doneStep struct {
@@ -210,12 +211,28 @@ func (c *Change) rollBack() {
 // forget leaves a change that no cell is waiting for. Whoever asks about it from now on is told to roll back.
 func (c *Change) forget() {
 	c.cancel(errEnded)
+	ending := NotEnded
 	c.m.locked(func() {
 		if c.runAtEnd(); c.m.changes[c.info.ID] == c {
 			delete(c.m.changes, c.info.ID)
 			c.m.notify()
+			ending = c.ending()
 		}
 	})
+	if ending != NotEnded && c.m.OnEnd != nil {
+		c.m.OnEnd(c.info, ending)
+	}
+}
+
+// ending says how a change has ended, if it was ever meant to write. It is called with the lock held.
+func (c *Change) ending() Ending {
+	switch {
+	case c.status == statusCommit || c.committedAlone:
+		return Committed
+	case c.status == statusRollback && !c.Trial && !c.Light:
+		return RolledBack
+	}
+	return NotEnded
 }
 
 // reports gives every cell of the change one outcome, apart from those that were left out, with the rows and time of all its steps.

@@ -50,6 +50,9 @@ const (
 
 // Manager is one cell's side of changes: those that it coordinates, and its parts in any.
 type Manager struct {
+	// OnEnd, if set before the first change, is told how each change that this cell coordinates has ended. It must not block.
+	OnEnd func(Info, Ending)
+
 	node   *grid.Node
 	db     Database
 	shared *Shared

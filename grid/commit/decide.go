@@ -326,6 +326,7 @@ func (c *Change) commitAlone(ctx context.Context, cells []grid.Coord) ([]grid.Re
 	}
 	switch {
 	case r.Outcome == grid.OK:
+		m.locked(func() { c.committedAlone = true })
 		return c.reports(grid.OK), nil
 	case cause != nil:
 		return c.fail(nil, cause)

@@ -34,7 +34,7 @@ func (m *Manager) serveLeave(ctx context.Context, _ none) (none, error) {
 	if fault == nil {
 		return none{}, grid.Ended(grid.Skipped, ctx.Err())
 	}
-	return none{}, fault.WithHint("Settle it first: \"narugn change list\" shows what it waits for.")
+	return none{}, fault.WithHint("Settle it first: \"narugn change list --unfinished\" shows what it waits for.")
 }
 
 // overdue names a change that will not end soon. It is called with the lock held.

@@ -30,9 +30,43 @@ const (
 	Admin
 )
 
+// Identity is who a caller is, as the calling cell's database has vouched for.
+type Identity struct {
+	Rights Rights
+	// Role is the caller's name. A user's work runs as the role of that name on each cell, and an admin's as the cell's owner.
+	Role string
+}
+
+// Controls reports whether it may see and steer the work of another.
+func (id Identity) Controls(other Identity) bool { return id.Rights == Admin || id == other }
+
+// Login is the same for the callers whose work runs as the same role.
+func (id Identity) Login() Identity {
+	if id.Rights == Admin {
+		return Identity{Rights: Admin}
+	}
+	return id
+}
+
+// Activity returns the application_name under which pg_stat_activity shows some work of the caller's.
+func (id Identity) Activity(work string) string {
+	if id.Role == "" {
+		return work
+	}
+	// PostgreSQL would cut a longer name with a notice, and replace what is not printable ASCII.
+	const longest = 63
+	name := strings.Map(func(r rune) rune {
+		if r < ' ' || r > '~' {
+			return '?'
+		}
+		return r
+	}, work+" by "+id.Role)
+	return name[:min(len(name), longest)]
+}
+
 // Session is what a cell needs to run SQL for a caller.
 type Session struct {
-	Rights   Rights
+	Identity
 	Settings Settings
 }
 
@@ -54,8 +88,6 @@ type Caller struct {
 	PID uint32
 	// Confirm asks whether the caller still wants a change that commits by itself. It is the last thing before the commit.
 	Confirm func(commit.ID) error
-	// Role is the caller's name, for the record of a change.
-	Role string
 	// Change is the caller's transaction on the grid, if it has one. Its calls run inside that.
 	Change *commit.Change
 }
@@ -69,8 +101,8 @@ type Value struct {
 
 // New reads a caller from its session's settings, by lower-case name.
 // Those that matter are [Names], and the ones that narugn.forward lists.
-func New(rights Rights, values map[string]Value) (c Caller, err error) {
-	c.Rights, c.Settings = rights, make(Settings, 0, 2*len(Meaning)+4)
+func New(identity Identity, values map[string]Value) (c Caller, err error) {
+	c.Identity, c.Settings = identity, make(Settings, 0, 2*len(Meaning)+4)
 	if c.Partial, err = ParseSwitch(PartialSetting, values[PartialSetting].Text); err != nil {
 		return c, err
 	}
@@ -121,8 +153,8 @@ func (c Caller) TargetOr(given *string) (grid.Target, error) {
 }
 
 // RequireAdmin refuses something to a member of narugn_user.
-func (s Session) RequireAdmin(what string) error {
-	if s.Rights == Admin {
+func (id Identity) RequireAdmin(what string) error {
+	if id.Rights == Admin {
 		return nil
 	}
 	return grid.Faultf(grid.CodeForbidden, "only admins may use %s", what).WithHint("An admin can allow it with GRANT narugn_admin TO the role.")

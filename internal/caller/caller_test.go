@@ -28,7 +28,7 @@ func TestWhichSettingsTravel(t *testing.T) {
 			caller.Settings{"timezone", "UTC", "app.id", ""},
 		},
 	} {
-		got, err := caller.New(caller.User, c.given)
+		got, err := caller.New(caller.Identity{Rights: caller.User}, c.given)
 		require.NoError(t, err, name)
 		assert.Equal(t, c.want, got.Settings, name)
 	}
@@ -39,7 +39,7 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 		{caller.PartialSetting, "perhaps"}, {caller.ProgressSetting, "2"}, {caller.TargetSetting, "db="},
 		{caller.ForwardSetting, "work_mem,ROLE"}, {caller.ForwardSetting, "session_authorization"}, {caller.ForwardSetting, "narugn.inside"},
 	} {
-		_, err := caller.New(caller.Admin, values{c[0]: {Text: c[1]}})
+		_, err := caller.New(caller.Identity{Rights: caller.Admin}, values{c[0]: {Text: c[1]}})
 		require.ErrorContains(t, err, c[0], c[1])
 		assert.Equal(t, grid.CodeBadParameter, grid.AsFault(err).GetCode())
 	}
@@ -48,7 +48,7 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 }
 
 func TestACallsTargetOutranksTheCallers(t *testing.T) {
-	c, err := caller.New(caller.User, values{caller.TargetSetting: {Text: "db=acme"}})
+	c, err := caller.New(caller.Identity{Rights: caller.User}, values{caller.TargetSetting: {Text: "db=acme"}})
 	require.NoError(t, err)
 	for given, want := range map[*string]string{nil: "acme", new("db=bolt"): "bolt"} {
 		target, err := c.TargetOr(given)

@@ -65,6 +65,7 @@ type Conn struct {
 	reader   *messageReader
 	broken   atomic.Bool
 
+	hasRole    bool              // it started as another role than its login
 	searchPath string            // set if the login's own lacks Narugn's schemas
 	custom     []string          // the settings such as app.user_id that it has been given
 	watched    []string          // such settings that the database's functions set
@@ -98,6 +99,7 @@ func Connect(ctx context.Context, config *pgx.ConnConfig, timeout time.Duration)
 	}
 	conn.PgConn().Frontend().SetMaxBodyLen(MaxRowBytes)
 	c := &Conn{pgx: conn, reader: reader, socket: conn.PgConn().Conn(), defaults: defaults, timeout: timeout, lacks: map[string]string{}, kept: map[string]*prepared{}}
+	c.hasRole = defaults["role"] != ""
 	conn.PgConn().CustomData()[connKey] = c
 	if secure, ok := c.socket.(*tls.Conn); ok {
 		c.socket = secure.NetConn()

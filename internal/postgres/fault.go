@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -24,6 +25,12 @@ func faultOf(e *pgconn.PgError) *grid.Fault {
 		Code: e.Code, Message: text(e.Message), Detail: text(e.Detail), Hint: text(e.Hint), Context: text(e.Where), Position: e.Position,
 		Schema: text(e.SchemaName), Table: text(e.TableName), Column: text(e.ColumnName), Constraint: text(e.ConstraintName), DataType: text(e.DataTypeName),
 	}
+}
+
+// HasCode reports whether an error is the database's own, with one of some SQLSTATEs.
+func HasCode(err error, codes ...string) bool {
+	pgErr, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && slices.Contains(codes, pgErr.Code)
 }
 
 // NotRun is the error of work that the database never got.

@@ -77,6 +77,8 @@ type Work struct {
 	Mode       Mode
 	Settings   caller.Settings
 	Statements []Statement
+	// Record, if it has SQL, is Narugn's own last statement in work of mode [Commit] or [Alone].
+	Record Statement
 }
 
 // Shape is what a statement takes and returns.
@@ -126,6 +128,8 @@ type Result struct {
 	Failed int
 	// Began is false if that statement was refused before it ran.
 	Began bool
+	// Recorded says that the work's Record returned a value.
+	Recorded bool
 }
 
 // Run does the work in one round trip. The error's outcome says whether the work can have committed,
@@ -151,6 +155,9 @@ func (c *Conn) Run(ctx context.Context, work Work, sink Sink) (Result, error) {
 	for _, s := range work.Statements {
 		p.statement(s, work.Mode, true)
 	}
+	if work.Record.SQL != "" && (work.Mode == Commit || work.Mode == Alone) {
+		p.record(work.Record)
+	}
 	decisive := len(p.steps) + 1
 	switch {
 	case work.Mode == Step:
@@ -166,7 +173,7 @@ func (c *Conn) Run(ctx context.Context, work Work, sink Sink) (Result, error) {
 	}
 	p.outlastsCancel = nested || work.Mode == Step
 	at := p.run(ctx, sink)
-	result := Result{Rows: at.rows, Written: at.written, Tags: at.tags, Failed: -1, Began: at.bound}
+	result := Result{Rows: at.rows, Written: at.written, Tags: at.tags, Failed: -1, Began: at.bound, Recorded: at.value != ""}
 	if at.err == nil && work.Mode == Step {
 		c.steps++
 	} else if at.err != nil && nested && (at.done < decisive-1 || work.Mode == Step) {

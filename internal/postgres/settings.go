@@ -56,6 +56,9 @@ func (c *Conn) begin(ctx context.Context, work Work, repeated bool) (*pipeline, 
 	}
 	if repeated {
 		calls = append(calls, "pg_catalog.pg_advisory_unlock_all(), pg_catalog.set_config('session_authorization', NULL, false)")
+		if c.hasRole {
+			calls = append(calls, "pg_catalog.set_config('role', NULL, false)")
+		}
 	}
 	if c.searchPath != "" {
 		set("search_path", c.searchPath)

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"strconv"
+	"strings"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -32,6 +33,7 @@ var (
 	checkConstraints = newCommand("SET CONSTRAINTS ALL IMMEDIATE")
 	setReadOnly      = newCommand("SET TRANSACTION READ ONLY")
 	resetRole        = newCommand("SET SESSION AUTHORIZATION DEFAULT")
+	restoreRole      = newCommand("RESET ROLE")
 	closeCursors     = newCommand("CLOSE ALL")
 	resetSettings    = newCommand("RESET ALL")
 	discardTemp      = newCommand("DISCARD TEMP")
@@ -58,11 +60,27 @@ type step struct {
 func (p *pipeline) own(commands ...*command) {
 	for _, c := range commands {
 		p.out, p.steps = append(p.out, c.encoded...), append(p.steps, step{command: c})
+		// Before PostgreSQL 15.9, these two also drop the role that the session started with.
+		if (c == resetRole || c == discardAll) && p.conn.hasRole {
+			p.own(restoreRole)
+		}
 	}
+}
+
+// Own begins a statement that only Narugn may run, which a function can tell by current_query. No user's statement begins so.
+const Own = ";"
+
+// record adds the statement that puts work on record, and keeps its value.
+func (p *pipeline) record(s Statement) {
+	p.statement(s, Commit, false)
+	p.steps[len(p.steps)-1].keepsValue = true
 }
 
 func (p *pipeline) statement(s Statement, mode Mode, users bool) {
 	c := p.conn
+	if users && strings.HasPrefix(s.SQL, Own) {
+		s.SQL = " " + s.SQL[len(Own):]
+	}
 	known := c.kept[s.SQL]
 	if known == nil {
 		if known = (&prepared{}); mode == Repeat {

@@ -78,8 +78,7 @@ func (c *Conn) lastChecks(record Statement) *pipeline {
 	p := c.newPipeline()
 	p.outlastsCancel = true
 	p.own(checkConstraints, closeCursors, resetRole)
-	p.statement(record, Commit, false)
-	p.steps[len(p.steps)-1].keepsValue = true
+	p.record(record)
 	return p
 }
 

@@ -55,7 +55,7 @@ func ConcludeCommit(m *grid.Map, id commit.ID, reports []grid.Report, err error,
 	}
 	warning := grid.Faultf(commit.CodeFinishing, "change %s is committed, and %s will finish it later", id, cellsPhrase(m, cellsWhere(late, notOK)))
 	warning.Severity = "WARNING"
-	warning.Detail = outcomes(m, late, true) + "\nUntil then, no call reads a cell that lacks it. \"narugn change list\" shows how far it is."
+	warning.Detail = outcomes(m, late, true) + "\nUntil then, no call reads a cell that lacks it. \"narugn change list --unfinished\" shows how far it is."
 	_ = sink.Notice(warning) // the change has committed, so a warning that cannot be sent must not turn into a failure
 	return nil
 }

@@ -45,23 +45,13 @@ func (s *session) check(ctx context.Context, password string) error {
 	return err
 }
 
-// rights returns those that the role's work has on the cells. It asks each
+// rights returns the role with the rights that it has. It asks each
 // time, so that a GRANT or a REVOKE reaches sessions that are open.
-func (s *session) rights(ctx context.Context) (caller.Rights, error) {
-	var admin, user bool
-	err := s.db.Use(ctx, func(conn *pgx.Conn) error {
-		return conn.QueryRow(ctx, `SELECT pg_has_role(oid, 'narugn_admin', 'USAGE'), pg_has_role(oid, 'narugn_user', 'USAGE')
-			FROM pg_roles WHERE rolname = $1::text::name`, s.person.Role).Scan(&admin, &user)
-	})
-	switch {
-	case err != nil && !errors.Is(err, pgx.ErrNoRows):
-		return caller.User, err
-	case admin:
-		return caller.Admin, nil
-	case user:
-		return caller.User, nil
-	default:
-		return caller.User, grid.Faultf(grid.CodeForbidden, "permission denied for the grid port").
+func (s *session) rights(ctx context.Context) (caller.Identity, error) {
+	rights, err := s.db.Server().Rights(ctx, s.person.Role)
+	if errors.Is(err, database.ErrNoRights) {
+		err = grid.Faultf(grid.CodeForbidden, "permission denied for the grid port").
 			WithHint("An administrator can allow it with GRANT narugn_user TO %s.", pgx.Identifier{s.person.Role}.Sanitize())
 	}
+	return caller.Identity{Rights: rights, Role: s.person.Role}, err
 }

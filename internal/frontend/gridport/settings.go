@@ -68,7 +68,7 @@ func (s settings) changed() (list caller.Settings) {
 }
 
 // caller returns the session as the caller of a statement.
-func (s settings) caller(rights caller.Rights) (caller.Caller, error) {
+func (s settings) caller(rights caller.Identity) (caller.Caller, error) {
 	values := make(map[string]caller.Value, len(s))
 	for name, setting := range s {
 		values[name] = caller.Value{Text: setting.value, Chosen: setting.changed}
@@ -107,7 +107,7 @@ func (s settings) check(initial settings) error {
 	if size > maxSettingBytes {
 		return tooMany(maxSettingBytes, "bytes of settings", "Pass large values as parameters.")
 	}
-	_, err := s.caller(caller.User)
+	_, err := s.caller(caller.Identity{})
 	return cmp.Or(err, s.checkWriting())
 }
 

@@ -48,7 +48,7 @@ func (w write) caller(ctx context.Context, s *session) (caller.Caller, error) {
 		return caller.Caller{}, err
 	}
 	c, err := now.caller(rights)
-	switch c.Role = s.person.Role; {
+	switch {
 	case err != nil:
 		return c, err
 	case !now.isOn(writesSetting):

@@ -3,7 +3,7 @@
 // requests and limits. What is said after that is up to the Login's Serve.
 //
 // There are two kinds of login. A backend is a cell's own database calling its
-// process with a token. A person is anyone who logs in to the grid port with a
+// process. A person is anyone who logs in to the grid port with a
 // role's password. Each kind has a limit of its own, and so have sockets that
 // have not logged in yet, so that none of the three can crowd out another.
 package listener
@@ -61,10 +61,11 @@ type Config struct {
 
 // Login says how one connection proves itself and who serves it.
 type Login struct {
-	// Token, when set, makes this the login of a backend. It must be random,
-	// since it is hashed only once.
-	Token string
-	// Check verifies a person's password when there is no Token. Whenever it
+	// Key, when set, makes this the login of a backend. It is what the backend knows its process by, and lets nobody in:
+	// Admit does that, given the startup parameters. It must be random, since it is hashed only once.
+	Key   string
+	Admit func(ctx context.Context, params map[string]string) error
+	// Check verifies a person's password when there is no Key. Whenever it
 	// returns nil, Serve is called, so it may leave things for Serve to close.
 	Check func(ctx context.Context, password string) error
 	// Serve runs the session. It starts after AuthenticationOk and

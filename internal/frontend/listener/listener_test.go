@@ -63,7 +63,7 @@ func resolve(database, user string) (listener.Login, error) {
 		return listener.Login{}, &pgconn.PgError{Code: "3D000", Message: "no such cell", Hint: "Try cell."}
 	}
 	if user == "backend" {
-		return listener.Login{Token: "token", Serve: echo}, nil
+		return listener.Login{Key: "token", Admit: admitAll, Serve: echo}, nil
 	}
 	return listener.Login{Serve: echo, Check: func(ctx context.Context, password string) error {
 		if password == "slow" {
@@ -298,7 +298,7 @@ func FuzzLogin(f *testing.F) {
 		server := listener.New(listener.Config{
 			Logger: slog.New(slog.NewTextHandler(&log, nil)),
 			Resolve: func(_, _ string) (listener.Login, error) {
-				return listener.Login{Token: "token", Serve: func(context.Context, *listener.Conn) error {
+				return listener.Login{Key: "token", Admit: admitAll, Serve: func(context.Context, *listener.Conn) error {
 					t.Error("logged in without the token")
 					return nil
 				}}, nil
@@ -308,3 +308,5 @@ func FuzzLogin(f *testing.F) {
 		assert.Empty(t, log.String())
 	})
 }
+
+func admitAll(context.Context, map[string]string) error { return nil }

@@ -24,8 +24,8 @@ func (s *Server) logIn(ctx context.Context, conn *Conn) (Login, seats, error) {
 	if err != nil {
 		return Login{}, nil, err
 	}
-	if login.Token != "" {
-		return login, s.backends, s.admitBackend(conn, login.Token)
+	if login.Key != "" {
+		return login, s.backends, s.admitBackend(ctx, conn, login)
 	}
 	return login, s.people, s.admitPerson(ctx, conn, login)
 }
@@ -73,9 +73,9 @@ func (s *Server) checkPassword(ctx context.Context, login Login, password string
 	return err
 }
 
-// admitBackend runs SCRAM, which keeps the token off the wire and proves to the
+// admitBackend runs SCRAM, which keeps the key off the wire and proves to the
 // database that it reached its own process.
-func (s *Server) admitBackend(conn *Conn, token string) error {
+func (s *Server) admitBackend(ctx context.Context, conn *Conn, login Login) error {
 	mechanisms, binding := []string{mechanism}, scram.ChannelBinding{}
 	if conn.encrypted() {
 		id, err := s.identity()
@@ -84,7 +84,7 @@ func (s *Server) admitBackend(conn *Conn, token string) error {
 		}
 		mechanisms, binding = []string{boundMechanism, mechanism}, id.binding
 	}
-	exchange, err := newExchange(token, binding)
+	exchange, err := newExchange(login.Key, binding)
 	if err != nil {
 		return err
 	}
@@ -104,14 +104,17 @@ func (s *Server) admitBackend(conn *Conn, token string) error {
 	if err != nil || !exchange.Valid() {
 		return WrongPassword(conn.Params["user"])
 	}
+	if err := login.Admit(ctx, conn.Params); err != nil {
+		return err
+	}
 	conn.Backend.Send(&pgproto3.AuthenticationSASLFinal{Data: []byte(proof)})
 	return s.backends.take()
 }
 
 // newExchange starts SCRAM with one iteration: stretching protects a guessable
-// password, and for a random token would only slow each session's first call.
-func newExchange(token string, binding scram.ChannelBinding) (*scram.ServerConversation, error) {
-	client, err := scram.SHA256.NewClientUnprepped("", token, "")
+// password, and for a random key would only slow each session's first call.
+func newExchange(key string, binding scram.ChannelBinding) (*scram.ServerConversation, error) {
+	client, err := scram.SHA256.NewClientUnprepped("", key, "")
 	if err != nil {
 		return nil, err
 	}

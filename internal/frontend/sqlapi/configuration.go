@@ -8,6 +8,7 @@ import (
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/internal/service/membership"
+	"github.com/narugn/narugn/internal/service/transactions"
 )
 
 type configurationArgs struct {
@@ -19,14 +20,14 @@ type configurationArgs struct {
 
 // bindConfiguration serves sql/configuration.sql.
 func (e *Endpoint) bindConfiguration() {
-	admin, members := operation{adminOnly: true}, e.Membership
+	admin, members := operation{adminOnly: true, recordAs: transactions.KindConfiguration}, e.Membership
 	bindAsk(e, "configure_cell", admin, func(ctx context.Context, _ *request, a configurationArgs) error {
 		return members.Configure(ctx, a.Placement)
 	})
 	bindAsk(e, "api_connect", admin, func(ctx context.Context, r *request, a configurationArgs) error {
 		return members.Connect(ctx, a.Address, r)
 	})
-	bindAsk(e, "remove_cell", operation{adminOnly: true, stops: true}, func(ctx context.Context, _ *request, a configurationArgs) error {
+	bindAsk(e, "remove_cell", operation{adminOnly: true, stops: true, recordAs: admin.recordAs}, func(ctx context.Context, _ *request, a configurationArgs) error {
 		if a.At == nil {
 			return grid.Faultf(grid.CodeBadParameter, "remove_cell needs a cell's coordinates")
 		}
@@ -39,7 +40,7 @@ func (e *Endpoint) bindConfiguration() {
 	bindAsk(e, "set_polygon", admin, func(ctx context.Context, _ *request, a configurationArgs) error {
 		return members.SetPolygon(ctx, a.Polygon)
 	})
-	bindAsk(e, "set_tag", operation{adminOnly: true, inside: true}, func(ctx context.Context, _ *request, a configurationArgs) error {
+	bindAsk(e, "set_tag", operation{adminOnly: true, inside: true, recordAs: admin.recordAs}, func(ctx context.Context, _ *request, a configurationArgs) error {
 		return members.SetTag(ctx, a.Key, a.Value)
 	})
 	bindAsk(e, "release", operation{adminOnly: true, stops: true}, func(context.Context, *request, rpc.None) error {

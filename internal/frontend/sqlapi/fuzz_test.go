@@ -58,7 +58,7 @@ func loneEndpoint(t testing.TB) *Endpoint {
 // converse runs a session that sends the given bytes and hangs up, and returns how many answers it got and their errors' codes.
 func converse(t *testing.T, d *Endpoint, sent []byte) (answers int, codes []string) {
 	socket := &recorder{sent: bytes.NewReader(sent)}
-	_ = d.serve(t.Context(), &listener.Conn{Net: socket}, caller.Admin) // the end of the input is an error too
+	_ = d.serve(t.Context(), &listener.Conn{Net: socket}, ticket{Identity: caller.Identity{Rights: caller.Admin}}) // the end of the input is an error too
 	frontend, complete := pgproto3.NewFrontend(&socket.written, io.Discard), false
 	for {
 		message, err := frontend.Receive()

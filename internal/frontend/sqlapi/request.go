@@ -32,6 +32,8 @@ type operation struct {
 	stops bool
 	// isCall makes its outcomes the session's last_call().
 	isCall bool
+	// recordAs, if set, is the kind of change that it is on record as.
+	recordAs string
 
 	serve func(context.Context, *request) ([]grid.Report, error)
 }
@@ -62,7 +64,11 @@ func bind[A any](e *Endpoint, name string, op operation, serve func(context.Cont
 			}
 		}
 		r.args = nil
-		return serve(ctx, r, args)
+		reports, err := serve(ctx, r, args)
+		if err == nil && op.recordAs != "" {
+			e.Changes.Done(transactions.NewRecord(r.caller.Role, op.recordAs, grid.Target{}), describe(name, args))
+		}
+		return reports, err
 	}
 	e.operations[name] = op
 }
@@ -94,7 +100,7 @@ func errMalformed() error {
 func (r *request) parse(text []byte) error {
 	var values []string
 	var forwarded map[string]string
-	fields := [...]any{&r.name, &r.args, &r.caller.Began, &r.readOnly, &values, &forwarded, &r.position, &r.caller.Role}
+	fields := [...]any{&r.name, &r.args, &r.caller.Began, &r.readOnly, &values, &forwarded, &r.position}
 	if err := json.Unmarshal(text, &fields); err != nil || len(values) != len(caller.Names) {
 		return errMalformed()
 	}
@@ -110,9 +116,8 @@ func (r *request) parse(text []byte) error {
 
 // admit checks that the session may make the request, and makes its caller.
 func (r *request) admit(op operation) error {
-	began, role := r.caller.Began, r.caller.Role
-	c, err := caller.New(r.session.rights, r.values)
-	c.Began, c.Role, c.PID, c.Confirm = began, role, r.session.pid, r.confirm
+	c, err := caller.New(r.session.Identity, r.values)
+	c.Began, c.PID, c.Confirm = r.caller.Began, r.session.pid, r.confirm
 	r.caller = c
 	switch {
 	case err != nil:

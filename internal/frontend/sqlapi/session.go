@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -19,11 +17,9 @@ import (
 
 // session is one connection of a backend, which hangs up after an error and has a connection for each role.
 type session struct {
+	ticket
 	conn     *listener.Conn
 	in       *bufio.Reader
-	rights   caller.Rights
-	inside   bool
-	pid      uint32
 	backend  *backend
 	timeouts chosenTimeouts
 
@@ -35,7 +31,7 @@ type session struct {
 // backend is what outlasts a connection.
 type backend struct {
 	mu       sync.Mutex
-	sessions [caller.Admin + 1]*session
+	sessions map[caller.Identity]*session
 	lastCall *lastCall
 }
 
@@ -46,28 +42,27 @@ type lastCall struct {
 	position transactions.Position
 }
 
-func (e *Endpoint) serve(ctx context.Context, conn *listener.Conn, rights caller.Rights) error {
+func (e *Endpoint) serve(ctx context.Context, conn *listener.Conn, t ticket) error {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	defer context.AfterFunc(e.closed, func() {
 		hangUp()
 		conn.Net.Close()
 	})()
-	s := &session{conn: conn, in: bufio.NewReader(conn.Net), rights: rights, hangUp: hangUp, ended: make(chan struct{}), backend: &backend{}}
+	s := &session{ticket: t, conn: conn, in: bufio.NewReader(conn.Net), hangUp: hangUp, ended: make(chan struct{}), backend: &backend{sessions: map[caller.Identity]*session{}}}
 	defer close(s.ended)
-	key, isNew := strings.CutPrefix(conn.Params["application_name"], "new:")
-	if s.inside = key == "inside"; !s.inside {
-		if isNew {
-			e.backends.Remove(key)
+	if s.inside {
+		s.pid = 0
+	} else {
+		if s.fresh {
+			e.backends.Remove(s.pid)
 		}
-		if earlier, found, _ := e.backends.PeekOrAdd(key, s.backend); found {
+		if earlier, found, _ := e.backends.PeekOrAdd(s.pid, s.backend); found {
 			s.backend = earlier
 		}
-		defer e.backends.Get(key) // which marks it as lately used
-		pid, _ := strconv.ParseUint(key, 10, 32)
-		s.pid = uint32(pid)
+		defer e.backends.Get(s.pid) // which marks it as lately used
 	}
-	s.backend.attach(s)
+	defer s.backend.attach(s)()
 
 	response := newResponse(conn.Net, hangUp)
 	defer response.stop()
@@ -85,15 +80,22 @@ func (e *Endpoint) serve(ctx context.Context, conn *listener.Conn, rights caller
 }
 
 // attach takes the place of the backend's earlier connection, whose call it must have left.
-func (b *backend) attach(s *session) {
+func (b *backend) attach(s *session) (detach func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if earlier := b.sessions[s.rights]; earlier != nil {
+	if earlier := b.sessions[s.Identity]; earlier != nil {
 		earlier.hangUp()
 		_ = earlier.conn.Net.SetReadDeadline(time.Now().Add(time.Second)) // it fails only if that connection has ended
 		s.replaced = earlier.ended
 	}
-	b.sessions[s.rights] = s
+	b.sessions[s.Identity] = s
+	return func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if b.sessions[s.Identity] == s {
+			delete(b.sessions, s.Identity)
+		}
+	}
 }
 
 // respond answers one request. Its error ends the session.
@@ -101,6 +103,9 @@ func (e *Endpoint) respond(ctx context.Context, s *session, text spill.Text, res
 	defer text.Long.Close()
 	r, err := openRequest(text)
 	if err != nil {
+		return response.end(err)
+	}
+	if err := e.recheck(ctx, &s.ticket); err != nil {
 		return response.end(err)
 	}
 	r.session, r.response = s, response

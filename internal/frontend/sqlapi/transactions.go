@@ -20,7 +20,10 @@ func (e *Endpoint) bindTransactions() {
 		return e.Changes.Callers.Commit(ctx, r.caller, r.position, ending, r)
 	})
 	bindAsk(e, "unfinished_changes", operation{}, e.listChanges)
-	bind(e, "settle_change", operation{columns: 2, adminOnly: true, writes: true}, e.settleChange)
+	bind(e, "settle_change", operation{columns: 2, adminOnly: true, writes: true, recordAs: transactions.KindConfiguration}, e.settleChange)
+	bind(e, "change_records", operation{columns: 8}, func(ctx context.Context, r *request, newest *uint64) ([]grid.Report, error) {
+		return e.Changes.History(ctx, r.caller.Identity, newest, r)
+	})
 }
 
 // inTransaction runs a call with the change of the backend's transaction, if that has one or the call begins one.
@@ -41,8 +44,11 @@ func (e *Endpoint) listChanges(ctx context.Context, r *request, a changeArgs) (e
 		}
 	}
 	for _, change := range e.Changes.List(ctx, only) {
-		if r.caller.Rights != caller.Admin {
-			change.Role, change.SQL, change.Target, change.Reason = "", "", "", ""
+		if change.Role != "" && !r.caller.Controls(caller.Identity{Role: change.Role}) {
+			if only != "" {
+				return grid.Faultf(grid.CodeForbidden, "change %s is another role's, so only an admin may see it", only)
+			}
+			continue
 		}
 		if err := r.jsonRow(change); err != nil {
 			return err
@@ -59,7 +65,7 @@ func (e *Endpoint) settleChange(ctx context.Context, r *request, a changeArgs) (
 	settled := e.Changes.Settle(ctx, id, a.Finish)
 	if len(settled) == 0 {
 		return nil, grid.Faultf(grid.CodeUndefined, "no cell that answers is waiting to finish change %s", id).
-			WithHint("\"narugn change list\" shows the unfinished changes. A cell that is down has to be started or removed.")
+			WithHint("\"narugn change list --unfinished\" shows the unfinished changes. A cell that is down has to be started or removed.")
 	}
 	for _, s := range settled {
 		if s.Fault != nil {

@@ -176,7 +176,7 @@ func (db database) create(ctx context.Context, conn *pgx.Conn, options string) e
 	return nil
 }
 
-// dropDatabases drops from a given server the databases that up made, and their restricted logins.
+// dropDatabases drops from a given server the databases that up made.
 func (f *folder) dropDatabases(ctx context.Context) error {
 	conn, err := connect(ctx, f.Server)
 	if err != nil {
@@ -195,9 +195,6 @@ func (f *folder) dropDatabases(ctx context.Context) error {
 			}
 		case db.exists:
 			f.progress(fmt.Sprintf("Kept database %s, which narugn up did not make.", db.name))
-		}
-		if _, err := conn.Exec(ctx, fmt.Sprintf("DROP ROLE IF EXISTS narugn_login_%d", db.oid)); err != nil {
-			return fmt.Errorf("drop the login of database %s: %w", db.name, err)
 		}
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"strconv"
 	"strings"
 	"time"
 
@@ -20,7 +21,7 @@ import (
 // The pool's names for the cell's own logins. No role has one of them, since they hold a zero byte.
 const (
 	adminLogin       = "\x00admin"
-	userLogin        = "\x00user"
+	userLogin        = "\x00user " // and then which
 	bookkeepingLogin = "\x00bookkeeping"
 )
 
@@ -67,17 +68,19 @@ func (c Conn) Release() {
 func (db *DB) timeout() time.Duration { return db.server.config.DeadAfter }
 
 // Acquire returns a connection for a session's work, waiting in turn if there is none to be had, and the settings to run it with.
-// An admin's work runs as the database's owner, and a user's through a login that has only the rights of narugn_user.
+// An admin's work runs as the database's owner, and a user's as the role of the user's name.
 //
-// pg_stat_activity shows the work under name, and work tells it from other work: see [pool.Request].
+// pg_stat_activity shows the work under name, with the caller's role, and work tells it from other work: see [pool.Request].
 func (db *DB) Acquire(ctx context.Context, session caller.Session, name, work string) (Conn, caller.Settings, error) {
 	if err := session.Settings.Check(); err != nil {
 		return Conn{}, nil, err
 	}
+	name = session.Activity(name)
 	settings := session.Settings.With("application_name", name)
 	r := request{Login: adminLogin, Work: work, Suits: func(c *postgres.Conn) bool { return c.Suits(settings) }}
 	if session.Rights != caller.Admin {
-		r.Login = userLogin
+		// A connection from before a GRANT or a REVOKE may be one that the role can no longer have.
+		r.Login = userLogin + strconv.FormatUint(db.server.RolesVersion(), 10) + " " + session.Role
 	}
 	if strings.HasPrefix(work, Job) {
 		r.Class = pool.Background
@@ -86,11 +89,12 @@ func (db *DB) Acquire(ctx context.Context, session caller.Session, name, work st
 	}
 	r.Dial = func() (*postgres.Conn, error) {
 		// A connection that starts with known values need not be given those that a caller shares.
-		config := db.ConnConfig()
-		setParams(config, *db.defaults.Load(), postgres.Standard, map[string]string{"application_name": name, "narugn.inside": "on"})
+		params := []map[string]string{*db.defaults.Load(), postgres.Standard, {"application_name": name, "narugn.inside": "on"}}
 		if session.Rights != caller.Admin {
-			return db.user.dial(ctx, db, config)
+			return db.dialAsUser(ctx, session.Role, params)
 		}
+		config := db.ConnConfig()
+		setParams(config, params...)
 		return db.dialAsOwner(ctx, postgres.ConnectForWork, config)
 	}
 	conn, err := db.acquire(ctx, r)
@@ -185,8 +189,7 @@ func dialFault(err error) error {
 	}
 	fault := postgres.ConnectFault(err)
 	if fault.GetCode() == grid.CodeForbidden {
-		const usual = "For narugn_user's work, the cell needs GRANT CONNECT ON DATABASE … TO narugn_user, and an owner with CREATEROLE."
-		return fault.WithHint("%s", cmp.Or(fault.GetHint(), usual))
+		return fault
 	}
 	return grid.Ended(grid.Unreachable, fault)
 }

@@ -43,6 +43,7 @@ type Events struct {
 type DB struct {
 	Logic LogicLock
 	Events
+	postgres.Health
 
 	server    *Server
 	share     *pool.Database[*postgres.Conn]
@@ -50,12 +51,11 @@ type DB struct {
 	login     atomic.Pointer[pgx.ConnConfig] // the owner's
 	id        atomic.Uint32
 	defaults  atomic.Pointer[map[string]string] // the owner's own values of the callers' settings
-	user      restrictedLogin
+	owner     atomic.Pointer[string]            // the role that admins' work runs as
 	pings     pingQueue
 	listeners map[string][]func()
 	onConnect []func(context.Context) error
 
-	problem                           atomic.Pointer[string] // nil while the database is in use
 	claimed, started, closed, refused atomic.Bool
 }
 
@@ -69,7 +69,6 @@ func (s *Server) Database(login *pgx.ConnConfig, id uint32, logger *slog.Logger)
 	login.Database = cmp.Or(login.Database, login.User)
 	db.login.Store(login)
 	db.id.Store(id)
-	db.problem.Store(new("its process is starting"))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.databases[db] = struct{}{}
@@ -116,13 +115,14 @@ func (db *DB) claim(ctx context.Context, conn *pgx.Conn, wait bool) error {
 	}
 	db.claimed.Store(true)
 	var id uint32
-	var values string
-	err := conn.QueryRow(ctx, `SELECT database_id, (SELECT json_object_agg(name, current_setting(name))::text FROM unnest($1::text[]) AS name) FROM narugn.claim`,
-		caller.Meaning).Scan(&id, &values)
+	var role, values string
+	err := conn.QueryRow(ctx, `SELECT database_id, current_user::text, (SELECT json_object_agg(name, current_setting(name))::text FROM unnest($1::text[]) AS name) FROM narugn.claim`,
+		caller.Meaning).Scan(&id, &role, &values)
 	if err != nil {
 		return err
 	}
 	db.id.Store(id)
+	db.owner.Store(&role)
 	s := db.server
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -247,32 +247,7 @@ func (db *DB) dropped() {
 	}
 }
 
-// Problem says why the database cannot be used now, or is empty.
-func (db *DB) Problem() string {
-	if problem := db.problem.Load(); problem != nil {
-		return *problem
-	}
-	return ""
-}
-
-// Available returns the error of work that cannot start, if the database is down.
-func (db *DB) Available() error {
-	if problem := db.Problem(); problem != "" {
-		return postgres.NotRun(problem)
-	}
-	return nil
-}
-
-func (db *DB) setProblem(problem string) {
-	if problem == "" {
-		db.problem.Store(nil)
-	} else {
-		db.problem.Store(&problem)
-	}
-	if db.OnProblem != nil {
-		db.OnProblem(problem)
-	}
-}
+func (db *DB) setProblem(problem string) { db.SetProblem(problem, db.OnProblem) }
 
 // Close gives the database up. Work that has a connection may finish until ctx ends.
 func (db *DB) Close(ctx context.Context) {

@@ -57,7 +57,12 @@ type Server struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	databasesSeen, settingsSeen string // digests, for the health check alone
+	logins       logins
+	rolesVersion atomic.Uint64
+
+	// For the health check alone.
+	databasesSeen, settingsSeen, rolesSeen string // digests
+	sweptAt                                time.Time
 
 	mu        sync.Mutex
 	databases map[*DB]struct{}
@@ -69,6 +74,7 @@ func Connect(ctx context.Context, config ServerConfig) (s *Server, err error) {
 	s = &Server{
 		config: config, pool: pool.New[*postgres.Conn](MinConnections-1, 2*config.DeadAfter),
 		databases: map[*DB]struct{}{}, defaults: map[string]map[string]string{},
+		logins: logins{byUser: map[string]login{}, unborn: map[string]bool{}},
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	config.OnProbe, config.OnProblem = s.probe, s.noteProblem
@@ -94,8 +100,26 @@ func Connect(ctx context.Context, config ServerConfig) (s *Server, err error) {
 // Close breaks every connection, and gives up every database.
 func (s *Server) Close() {
 	s.stop()
+	s.dropLogins()
 	s.Owner.Close()
 	s.running.Wait()
+}
+
+// dropLogins leaves none behind a process that stops. If it fails, the next process drops them.
+func (s *Server) dropLogins() {
+	s.logins.mu.Lock()
+	made := s.logins.serial > 0
+	s.logins.mu.Unlock()
+	if !made {
+		return
+	}
+	for _, db := range s.all() {
+		db.share.Expire(true)
+	}
+	_ = s.AsOwner(context.Background(), func(ctx context.Context, conn *pgx.Conn) error {
+		// The second time finds the stand-ins that the first has left without a login.
+		return cmp.Or(s.logins.sweep(ctx, conn, s.Key(), true), s.logins.sweep(ctx, conn, s.Key(), true))
+	})
 }
 
 // Use counts the process's connections to the server.
@@ -136,23 +160,40 @@ func (s *Server) noteProblem(problem string) {
 	})
 }
 
-// The restricted logins' settings are left out, since each of their connections begins by removing them.
+// The roles' digest leaves out Narugn's own logins and stand-ins, which come and go.
 const probeSQL = `SELECT current_setting('max_connections')::int,
 	(SELECT concat(count(*), ' ', sum(hashtextextended(datname, oid::int8))) FROM pg_database),
-	(SELECT concat(count(*), ' ', sum(hashtextextended(setconfig::text, setdatabase::int8 * 7 + setrole::int8))) FROM pg_db_role_setting
-	  WHERE setrole = 0 OR NOT starts_with(pg_get_userbyid(setrole), 'narugn_login_')),
+	(SELECT concat(count(*), ' ', sum(hashtextextended(setconfig::text, setdatabase::int8 * 7 + setrole::int8))) FROM pg_db_role_setting),
+	concat_ws(' ', (SELECT sum(hashtextextended(concat(rolname, rolsuper, rolinherit, rolcreaterole), oid::int8)) FROM pg_roles WHERE NOT ` + madeSQL + `),
+		(SELECT sum(hashtextextended(m::text, 0)) FROM pg_auth_members AS m
+		  WHERE NOT ARRAY[roleid, member] && ARRAY(SELECT oid FROM pg_roles WHERE ` + madeSQL + `)),
+		(SELECT sum(hashtextextended(concat(datacl, datdba), oid::int8)) FROM pg_database WHERE datacl IS NOT NULL)),
+	EXISTS (SELECT FROM pg_roles WHERE ` + madeSQL + `),
 	count(DISTINCT objid) FILTER (WHERE locktype = 'advisory' AND classid = x'6e617275'::int AND objsubid = 2),
 	coalesce(array_agg(objid) FILTER (WHERE locktype = 'object' AND classid = 'pg_database'::regclass AND mode IN ('AccessExclusiveLock', 'ShareLock')), '{}')
 	FROM pg_lock_status()`
 
+const madeSQL = `(starts_with(rolname, 'narugn_login_') OR starts_with(rolname, 'narugn_guest_'))`
+
 // probe is the health check. It also follows the server's databases, settings and other processes, and so wakes no database.
 func (s *Server) probe(ctx context.Context, conn *pgx.Conn) error {
 	var maxConnections, processes int
-	var databases, settings string
+	var databases, settings, roles string
+	var hasLogins bool
 	var wanted []uint32 // by DROP DATABASE, a rename, or a CREATE DATABASE that copies them; each waits 5 s for their sessions to end
-	err := conn.QueryRow(ctx, probeSQL, pgx.QueryExecModeCacheStatement).Scan(&maxConnections, &databases, &settings, &processes, &wanted)
+	err := conn.QueryRow(ctx, probeSQL, pgx.QueryExecModeCacheStatement).Scan(&maxConnections, &databases, &settings, &roles, &hasLogins, &processes, &wanted)
 	if err != nil {
 		return err
+	}
+	if roles != s.rolesSeen {
+		s.rolesSeen = roles
+		s.rolesVersion.Add(1)
+	}
+	if hasLogins && time.Since(s.sweptAt) > sweepEvery {
+		s.sweptAt = time.Now()
+		if err := s.logins.sweep(ctx, conn, s.Key(), false); err != nil {
+			return err
+		}
 	}
 	least := MinConnections
 	if !s.config.Alone {

@@ -34,7 +34,7 @@ func Session(ctx context.Context, config *pgx.ConnConfig) (*pgx.Conn, error) {
 	dsn.Pin(config, sessionSettings())
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
 	conn, err := pgx.ConnectConfig(ctx, config)
-	if hasCode(err, pgerrcode.ProtocolViolation) { // how PgBouncer turns the settings down
+	if postgres.HasCode(err, pgerrcode.ProtocolViolation) { // how PgBouncer turns the settings down
 		return nil, grid.Faultf(pgerrcode.FeatureNotSupported, "%v", err).
 			WithHint("If this is a connection pooler, connect straight to PostgreSQL instead.")
 	}

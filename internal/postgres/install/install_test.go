@@ -131,7 +131,6 @@ func TestOwnersWhoAreNotSuperusers(t *testing.T) {
 
 		db.Exec(t, `GRANT USAGE ON SCHEMA "Odd Place" TO PUBLIC`)
 		require.NoError(t, install.Core(t.Context(), as(t, db, role)))
-		db.Exec(t, `SET ROLE `+role+`; SELECT narugn._prepare_login(true)`)
 		assert.Equal(t, []string{"t"}, db.Rows(t, `SELECT pg_has_role($1, 'narugn_admin', 'USAGE')`, role))
 		requireRefusal(t, install.Core(t.Context(), db.Config(t)), "belongs to role", fmt.Sprintf("Connect as %q", role))
 	}

@@ -3,15 +3,13 @@ package install
 import (
 	"context"
 	_ "embed" // for dblink.sql
-	"errors"
-	"slices"
 	"strings"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/postgres"
 )
 
 // roleStep is a statement that sets up the server's two roles, and the condition that it brings about.
@@ -50,9 +48,9 @@ func ensureRoles(ctx context.Context, tx pgx.Tx, db database) error {
 		// Another cell of this server may be taking the same step. Whoever comes
 		// second waits for the other's commit, and then meets a duplicate.
 		switch err := attempt(ctx, tx, statement); {
-		case hasCode(err, pgerrcode.InsufficientPrivilege):
+		case postgres.HasCode(err, pgerrcode.InsufficientPrivilege):
 			return db.mayNotSetUpRoles(statement, missing)
-		case err != nil && !hasCode(err, pgerrcode.DuplicateObject, pgerrcode.UniqueViolation):
+		case err != nil && !postgres.HasCode(err, pgerrcode.DuplicateObject, pgerrcode.UniqueViolation):
 			return err
 		}
 	}
@@ -81,7 +79,7 @@ func ensureSchemas(ctx context.Context, tx pgx.Tx, db database, options Options)
 			objects text[] NOT NULL  -- the core's own, as opposed to any that a user put in its schema
 		);
 		INSERT INTO narugn.schema_migrations VALUES (-1, '', '{}')`)
-	if hasCode(err, pgerrcode.InsufficientPrivilege) {
+	if postgres.HasCode(err, pgerrcode.InsufficientPrivilege) {
 		return grid.Faultf(pgerrcode.InsufficientPrivilege, "role %q may not create schemas in database %q", db.role, db.name).
 			WithHint("Connect as the database's owner.")
 	}
@@ -104,7 +102,7 @@ func ensureDblink(ctx context.Context, tx pgx.Tx, db database) (string, error) {
 }
 
 func (db database) explainDblink(err error) error {
-	if hasCode(err, pgerrcode.UndefinedFile) {
+	if postgres.HasCode(err, pgerrcode.UndefinedFile) {
 		return grid.Faultf(pgerrcode.FeatureNotSupported, "the server of database %q lacks the extension dblink", db.name).
 			WithHint("Install PostgreSQL's contrib package on the server.")
 	}
@@ -120,11 +118,6 @@ func checkDblinkUsable(ctx context.Context, tx pgx.Tx, db database) error {
 	return grid.Faultf(pgerrcode.InsufficientPrivilege,
 		"in database %q, role %q may not use schema %q, which holds dblink", db.name, db.role, db.dblinkSchema).
 		WithHint("As that schema's owner, run GRANT USAGE ON SCHEMA %s TO %s.", quote(db.dblinkSchema), quote(db.role))
-}
-
-func hasCode(err error, codes ...string) bool {
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && slices.Contains(codes, pgErr.Code)
 }
 
 func quote(name string) string { return pgx.Identifier{name}.Sanitize() }

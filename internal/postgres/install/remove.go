@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/postgres/owner"
 )
 
 //go:embed dependents.sql
@@ -26,7 +27,7 @@ func CheckRemoval(ctx context.Context, conn *pgx.Conn, options Options) error {
 	})
 }
 
-// Remove drops the core, Logic and the cell's login. It refuses if a user's
+// Remove drops the core and Logic. It refuses if a user's
 // object depends on them or, without DropData, if State or jobs hold rows.
 // The notes say what had to stay.
 func Remove(ctx context.Context, conn *pgx.Conn, options Options) (notes []string, err error) {
@@ -124,18 +125,21 @@ func checkEmpty(ctx context.Context, tx pgx.Tx, tables []string, lockMode string
 		WithHint("Copy out what you need, then give --drop-data to \"narugn uninstall\".")
 }
 
-// dropRoles drops the cell's login and those of dropped databases, and the server's two roles
-// once no cell and no user has a use for them.
+// dropRoles drops the logins and stand-ins that no process has a use for, and the server's two roles once no cell and no user has.
 func dropRoles(ctx context.Context, tx pgx.Tx) (notes []string, err error) {
 	logins, err := texts(ctx, tx, `
-		SELECT rolname FROM pg_roles LEFT JOIN pg_database d ON rolname = 'narugn_login_' || d.oid
-		WHERE rolname ~ '^narugn_login_[0-9]+$' AND (datname = current_database() OR datname IS NULL)`)
+		SELECT rolname FROM pg_roles
+		 WHERE CASE WHEN rolname ~ '^narugn_login_[0-9]{1,10}_[0-9]+$' THEN split_part(rolname, '_', 3)::int8 NOT IN (`+owner.ProcessesSQL+`)
+		            WHEN rolname ~ '^narugn_login_[0-9]+$' THEN -- of release 0.1.0, which had one for each database
+		                rolname NOT IN (SELECT 'narugn_login_' || oid FROM pg_database WHERE datname <> current_database())
+		            ELSE starts_with(rolname, 'narugn_guest_') AND NOT EXISTS (`+owner.ProcessesSQL+`) END
+		 ORDER BY rolname DESC`)
 	if err != nil {
 		return nil, err
 	}
 	for _, login := range logins {
-		// Not DROP OWNED: what the login owns, users' work has made.
-		if refusal := attempt(ctx, tx, `DROP ROLE `+login); refusal != nil {
+		// Not DROP OWNED: what the role owns, users' work has made.
+		if refusal := attempt(ctx, tx, `DROP ROLE `+quote(login)); refusal != nil {
 			notes = append(notes, fmt.Sprintf("Role %s stays: %v. Drop it after REASSIGN OWNED BY %[1]s.", login, refusal))
 		}
 	}

@@ -3,11 +3,9 @@ package owner
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/base/backoff"
@@ -93,9 +91,4 @@ func insist(ctx context.Context, conn *pgx.Conn, wait bool, try func() (bool, er
 		}
 	}
 	return cmp.Or(ctx.Err(), ErrInUse(conn.Config().Database))
-}
-
-func hasCode(err error, code string) bool {
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && pgErr.Code == code
 }

@@ -176,7 +176,7 @@ func (o *Owner) setUp(ctx context.Context, conn *pgx.Conn, found *session) error
 	}
 	if _, err := conn.Exec(ctx, `SET client_connection_check_interval = 500`); err == nil {
 		found.hangUpCheck = map[string]string{"client_connection_check_interval": "500"}
-	} else if !hasCode(err, pgerrcode.InvalidParameterValue) {
+	} else if !postgres.HasCode(err, pgerrcode.InvalidParameterValue) {
 		return err
 	}
 	// The lock is shared, since this process's last session may not have ended yet.

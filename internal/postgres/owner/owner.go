@@ -39,6 +39,7 @@ type Config struct {
 
 // Owner is a process's presence on a server. Register what is needed, then call Start.
 type Owner struct {
+	postgres.Health
 	config    Config
 	key       int32 // of its lock
 	ctx       context.Context
@@ -50,7 +51,6 @@ type Owner struct {
 
 	conn    *pgx.Conn
 	session atomic.Pointer[session]
-	problem atomic.Pointer[string] // nil while the database is in use
 
 	mu        sync.Mutex
 	interrupt context.CancelFunc
@@ -59,13 +59,15 @@ type Owner struct {
 // Connect connects and takes the lock.
 func Connect(ctx context.Context, config Config) (*Owner, error) {
 	o := &Owner{config: config, key: rand.Int32(), listeners: map[string][]func(string){}, requests: make(chan func(*pgx.Conn), 16)}
-	o.problem.Store(new("its process is starting"))
 	if err := o.connect(ctx); err != nil {
 		return nil, err
 	}
 	o.ctx, o.stop = context.WithCancel(context.Background())
 	return o, nil
 }
+
+// Key tells the process from the others on the server: see [ProcessesSQL].
+func (o *Owner) Key() int32 { return o.key }
 
 // Listen has notify called with the payload of each notification on a channel. It must not block.
 // Notifications sent while the database was out of reach are lost: see [Owner.OnConnect].
@@ -95,32 +97,7 @@ func (o *Owner) Close() {
 	o.lose("its process is stopping")
 }
 
-// Problem says why the server cannot be used now, or is empty.
-func (o *Owner) Problem() string {
-	if problem := o.problem.Load(); problem != nil {
-		return *problem
-	}
-	return ""
-}
-
-// Available returns the error of work that cannot start, if the database is down.
-func (o *Owner) Available() error {
-	if problem := o.Problem(); problem != "" {
-		return postgres.NotRun(problem)
-	}
-	return nil
-}
-
-func (o *Owner) setProblem(problem string) {
-	if problem == "" {
-		o.problem.Store(nil)
-	} else {
-		o.problem.Store(&problem)
-	}
-	if o.config.OnProblem != nil {
-		o.config.OnProblem(problem)
-	}
-}
+func (o *Owner) setProblem(problem string) { o.SetProblem(problem, o.config.OnProblem) }
 
 func (o *Owner) prepare(ctx context.Context) error {
 	for channel := range o.listeners {

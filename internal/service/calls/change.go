@@ -30,13 +30,13 @@ func callOf(c caller.Caller, cells []grid.Coord, session session) rpc.Call {
 func (s *Service) join(ctx context.Context, tx *transactions.Tx, task *grid.Task, session session) (w worker, err error) {
 	var found bool
 	name := "narugn call from " + task.Origin().String()
-	if w.Conn, found, err = tx.Conn(session.Rights); err != nil {
+	if w.Conn, found, err = tx.Conn(session.Identity); err != nil {
 		return w, err
 	}
 	if err := session.Settings.Check(); err != nil {
 		return w, err
 	}
-	w.tx, w.settings = tx, session.Settings.With("application_name", name)
+	w.tx, w.settings = tx, session.Settings.With("application_name", session.Activity(name))
 	if tx.Repeats() {
 		// Nobody waits for the answer, so it tries again for as long as it takes, and holds nobody up meanwhile.
 		w.settings = w.settings.With("statement_timeout", "0").With("lock_timeout", "800ms")

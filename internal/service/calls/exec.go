@@ -7,10 +7,8 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/jackc/pgerrcode"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/base/sqltext"
@@ -58,6 +56,8 @@ type execWork struct {
 	Session    session
 	Statements []write
 	Returns    Returns
+	// Record is for work that is no step of a change.
+	Record *transactions.Record
 
 	source []sqltext.Statement // at the calling cell
 }
@@ -126,78 +126,6 @@ func (s *Service) Exec(ctx context.Context, c caller.Caller, target grid.Target,
 	return reports, countRows(reports, sink)
 }
 
-// execAlone commits on each cell by itself, also for a caller that has a change open.
-func (s *Service) execAlone(ctx context.Context, c caller.Caller, target grid.Target, work execWork, cells []grid.Coord, parallel int, sink rpc.Sink) (reports []grid.Report, err error) {
-	var leave func()
-	if work.Session, leave, err = s.enter(ctx, c, target, cells, work.source...); err != nil {
-		return grid.Unasked(cells, grid.Skipped), err
-	}
-	defer leave()
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	if c.Change != nil {
-		work.Session.Beside = c.Change.ID()
-		go func() {
-			if err := c.Change.WatchCaller(ctx, cells); err != nil {
-				cancel(err)
-			}
-		}()
-	}
-	m := s.Node.Map()
-	notices, rows := rpc.NewNotices(m, len(cells), sink), rpc.NewWholeRows(sink)
-	defer rows.Close()
-	reports, err = s.runOneByOne(ctx, c, work, cells, parallel, sink, func(e grid.Event) error { return cmp.Or(notices.Take(e), rows.Take(e)) })
-	if err = cmp.Or(context.Cause(ctx), err, notices.Flush()); err != nil {
-		return reports, err
-	}
-	return reports, rpc.Conclude(m, reports, c.Partial, sink)
-}
-
-func (s *Service) runOneByOne(ctx context.Context, c caller.Caller, work execWork, cells []grid.Coord, parallel int, sink rpc.NoticeSink, take func(grid.Event) error) ([]grid.Report, error) {
-	reports := grid.Unasked(cells, grid.Skipped)
-	run, err := execOp.OneByOne(s.Node, work, take)
-	if err != nil {
-		return reports, err
-	}
-	var mu sync.Mutex // guards reports, stopped and ended
-	m, stopped, ended := s.Node.Map(), false, 0
-	for i, at := range cells {
-		// Better to change no cell than to stop halfway at one that is known to be down.
-		if member := m.At(at); member != nil && !c.Partial {
-			if state, why := m.State(member); state == grid.StateDown {
-				reports[i].Outcome, reports[i].Fault = grid.Unreachable, grid.Faultf(grid.CodeUnreachable, "%s", why)
-			}
-			stopped = stopped || reports[i].Outcome == grid.Unreachable
-		}
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	if parallel > 0 {
-		group.SetLimit(parallel)
-	}
-	for i, at := range cells {
-		group.Go(func() error {
-			mu.Lock()
-			skip := stopped || reports[i].Outcome != grid.Skipped
-			mu.Unlock()
-			if skip || ctx.Err() != nil {
-				return ctx.Err()
-			}
-			report, err := run(ctx, at)
-			mu.Lock()
-			defer mu.Unlock()
-			reports[i], stopped, ended = report, stopped || !report.Outcome.Fine() && !c.Partial, ended+1
-			if err != nil || !c.Progress {
-				return err
-			}
-			return sink.Notice(&grid.Fault{
-				Severity: "NOTICE", Code: CodeProgress, Message: fmt.Sprintf("narugn progress: %d/%d", ended, len(cells)),
-				Detail: fmt.Sprintf(`{"cell": "%v", "outcome": "%v", "done": %d, "total": %d}`, at, report.Outcome, ended, len(cells)),
-			})
-		})
-	}
-	return reports, group.Wait()
-}
-
 func (s *Service) serveExec(ctx context.Context, tx *transactions.Tx, rows *rpc.Rows, exec execWork) error {
 	if len(exec.Statements) == 0 {
 		return grid.Faultf(grid.CodeProtocol, "the request has no statement")
@@ -213,6 +141,15 @@ func (s *Service) serveExec(ctx context.Context, tx *transactions.Tx, rows *rpc.
 	if tx == nil && len(exec.Statements) == 1 && !exec.Statements[0].Yields {
 		work.Mode = postgres.Alone
 	}
+	var record transactions.Record
+	if tx == nil && exec.Record != nil {
+		record = *exec.Record
+		for _, statement := range exec.Statements {
+			record = record.With(statement.SQL)
+		}
+		work.Record = record.Statement()
+		defer s.Changes.Recorded()
+	}
 	rows.WithCell, rows.WithShape, rows.Uncounted = exec.Returns != Columns, exec.Returns == Columns, true
 	sink := &returned{rows: rows, tx: tx, work: exec}
 	var result postgres.Result
@@ -224,7 +161,10 @@ func (s *Service) serveExec(ctx context.Context, tx *transactions.Tx, rows *rpc.
 	} else {
 		result, err = w.runCheckingIndexes(ctx, work, sink)
 	}
-	if w.release(); err != nil {
+	if w.release(); record.ID != "" && (err != nil || !result.Recorded) {
+		s.Changes.Conclude(record, exec.stateAfter([]grid.Report{{Outcome: grid.OutcomeOf(err)}}))
+	}
+	if err != nil {
 		explainWrite(grid.AsFault(err), result, work.Statements)
 		return err
 	}

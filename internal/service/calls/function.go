@@ -59,6 +59,7 @@ type functionWork struct {
 	Name    string
 	Payload []byte
 	Clock   Clock
+	Record  transactions.Record
 }
 
 // Execute runs a cell function on the target's cells. The rows are c, z, dt or t, and output.
@@ -84,7 +85,7 @@ func (s *Service) Execute(ctx context.Context, c caller.Caller, target grid.Targ
 	defer leave()
 	call = callOf(c, cells, session)
 	call.Commits, call.Queues = true, true
-	return functionOp.Run(ctx, s.Node, call, functionWork{session, f.Name, f.Payload, clock}, sink)
+	return functionOp.Run(ctx, s.Node, call, functionWork{session, f.Name, f.Payload, clock, transactions.NewRecord(c.Role, transactions.KindFunction, target)}, sink)
 }
 
 func (s *Service) servePing(ctx context.Context, rows *rpc.Rows, clock Clock) error {
@@ -134,8 +135,14 @@ func (s *Service) serveFunction(ctx context.Context, tx *transactions.Tx, rows *
 		return err
 	}
 	statement.SQL = wrap(statement.SQL, false, !w.settings.PrintsExactly())
-	result, err := w.Run(ctx, postgres.Work{Mode: w.writing(), Settings: w.settings, Statements: []postgres.Statement{statement}}, witnessed{rows, tx, true})
+	call.Record.SQL = "cell_" + call.Name
+	work := postgres.Work{Mode: w.writing(), Settings: w.settings, Statements: []postgres.Statement{statement}, Record: call.Record.StatementIfWritten()}
+	result, err := w.Run(ctx, work, witnessed{rows, tx, true})
 	if err == nil {
+		if result.Recorded {
+			s.Changes.Recorded()
+			s.Changes.Log(call.Record, transactions.Committed)
+		}
 		w.ran([]write{{Statement: statement}}, result)
 		// The function has committed, so rows that cannot be sent leave it neither complete nor undone.
 		if err := rows.Flush(); err != nil {

@@ -3,6 +3,7 @@ package deploy
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/narugn/narugn/grid"
@@ -44,7 +45,7 @@ func (s *Service) change(ctx context.Context, tx *transactions.Tx, c change) err
 		return err
 	}
 	name := "narugn load from " + c.origin.String()
-	conn, err := tx.Connect(ctx, caller.Session{Rights: caller.Admin, Settings: c.version.Settings}, name)
+	conn, err := tx.Connect(ctx, caller.Session{Identity: caller.Identity{Rights: caller.Admin}, Settings: c.version.Settings}, name)
 	if err != nil {
 		return err
 	}
@@ -62,6 +63,7 @@ func (s *Service) change(ctx context.Context, tx *transactions.Tx, c change) err
 	tx.RetireAll() // sessions know the old definitions
 	// A load refuses by itself to lose data, so it can be run again at any time, and has no need to be prepared.
 	tx.Guard()
+	tx.Describe(fmt.Sprintf("load version %d", idOf(c.version).Number))
 	tx.KeepOpen("")
 	tx.AtEnd(func(ending commit.Ending) {
 		switch ending {

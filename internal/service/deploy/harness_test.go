@@ -130,7 +130,7 @@ func (c *cell) lose(cells ...*cell) {
 // admin is a caller with settings, given as names and values in turn.
 func admin(partial bool, settings ...string) caller.Caller {
 	return caller.Caller{
-		Session: caller.Session{Rights: caller.Admin, Settings: settings},
+		Session: caller.Session{Identity: caller.Identity{Rights: caller.Admin}, Settings: settings},
 		Partial: partial, Began: time.Now(), Confirm: func(commit.ID) error { return nil },
 	}
 }

@@ -69,7 +69,7 @@ func (s *Service) AskHome(ctx context.Context, c caller.Caller, action Action, j
 	if !found || job.Seen {
 		home = m.Self.At
 	}
-	request := homeRequest{action, job, c.Rights == caller.Admin, c.Partial}
+	request := homeRequest{action, job, c.Identity, c.Partial}
 	reports, err := homeOp.Run(ctx, s.node, rpc.Call{Cells: []grid.Coord{home}}, request, sink)
 	switch {
 	case err == nil:
@@ -113,5 +113,5 @@ func homesOf(m *grid.Map) map[mark]grid.Coord {
 // ListOthers lists the jobs of the other cells that answer.
 func (s *Service) ListOthers(ctx context.Context, c caller.Caller, sink rpc.Sink) ([]grid.Report, error) {
 	call := rpc.Call{Cells: s.otherCells(), Partial: true}
-	return homeOp.Run(ctx, s.node, call, homeRequest{Action: listAll, Admin: c.Rights == caller.Admin}, sink)
+	return homeOp.Run(ctx, s.node, call, homeRequest{Action: listAll, Asker: c.Identity}, sink)
 }

@@ -27,7 +27,7 @@ type Refs struct {
 
 type deleteRequest struct {
 	IDs   []uuid.UUID
-	Admin bool
+	Asker caller.Identity
 }
 
 // DeleteMany stops and removes jobs, wherever their homes are. It warns of those that do not exist,
@@ -48,7 +48,7 @@ func (s *Service) DeleteMany(ctx context.Context, c caller.Caller, jobs Refs, si
 	var missing []uuid.UUID
 	for _, home := range slices.SortedFunc(maps.Keys(byHome), grid.Coord.Compare) {
 		for ids := range slices.Chunk(byHome[home], maxDeleteJobs) {
-			answer := deleteOp.Ask(ctx, s.node, []grid.Coord{home}, deleteRequest{ids, c.Rights == caller.Admin})[0]
+			answer := deleteOp.Ask(ctx, s.node, []grid.Coord{home}, deleteRequest{ids, c.Identity})[0]
 			if ctx.Err() != nil {
 				return errCutShort
 			}
@@ -68,12 +68,13 @@ func (s *Service) DeleteMany(ctx context.Context, c caller.Caller, jobs Refs, si
 
 // serveDelete returns the jobs that do not exist.
 func (s *Service) serveDelete(ctx context.Context, _ *grid.Task, asked deleteRequest) ([]uuid.UUID, error) {
-	admins, err := selectIDs(ctx, s.db, `SELECT id FROM narugn.job WHERE id = ANY ($1) AND admin AND NOT $2`, column(asked.IDs, pgUUID), asked.Admin)
+	others, err := selectIDs(ctx, s.db, `SELECT id FROM narugn.job WHERE id = ANY ($1) AND NOT ($2 OR NOT admin AND submitted_by = $3)`,
+		column(asked.IDs, pgUUID), asked.Asker.Rights == caller.Admin, asked.Asker.Role)
 	if err != nil {
 		return nil, requestFault(err)
 	}
-	if len(admins) > 0 {
-		return nil, adminsJob(admins[0])
+	if len(others) > 0 {
+		return nil, othersJob(others[0])
 	}
 	missing, err := missingJobs(ctx, s.db, asked.IDs)
 	if err == nil {

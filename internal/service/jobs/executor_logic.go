@@ -121,7 +121,7 @@ func (e *logicExecutor) run(ctx context.Context, segment, lo, hi int64, payload 
 		params = append(params, e.lease.Job)
 	}
 	if jobs := e.lease.Jobs; len(jobs) > 0 {
-		e.settings = e.settings.With("application_name", applicationName+jobs[segment-1].ID.String())
+		e.settings = e.settings.With("application_name", e.lease.Session.Activity(applicationName+jobs[segment-1].ID.String()))
 	}
 	call := postgres.Text(e.call, params...)
 	if err := call.KeepNulls(2); err != nil {

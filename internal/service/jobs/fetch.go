@@ -47,14 +47,27 @@ func (h *home) fetch(ctx context.Context) error {
 	if after == "" {
 		h.dropWaitingBut(jobs)
 	}
+	var added []*Job
 	for _, job := range jobs {
 		if !h.has(job.ID) {
 			job.inherited = !h.loaded
 			h.enqueue(job)
+			added = append(added, job)
 		}
 	}
+	h.logTaken(added)
 	h.fetched, h.loaded = next, true
 	return nil
+}
+
+// logTaken writes one line for each run of jobs that are alike.
+func (h *home) logTaken(jobs []*Job) {
+	for first, i := 0, 1; i <= len(jobs); i++ {
+		if j := jobs[first]; i == len(jobs) || jobs[i].SubmittedBy != j.SubmittedBy || jobs[i].Task != j.Task || jobs[i].Target != j.Target {
+			h.log.Info("change", "job", j.ID, "jobs", i-first, "role", j.SubmittedBy, "kind", "job", "target", j.Target, "task", j.Task)
+			first = i
+		}
+	}
 }
 
 // dropWaitingBut forgets the waiting jobs that the store no longer has.

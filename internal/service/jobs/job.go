@@ -68,16 +68,21 @@ type Job struct {
 // A lost request costs each of its jobs an attempt, so one that has no second goes alone.
 func (j *Job) travelsWith(first *Job) bool {
 	return j.Kind == KindRange && j.Total == 1 && j.State == Waiting && j.HandedOut == 0 && j.LogicVersion == 0 && j.Attempts > 1 &&
-		j.Admin == first.Admin && j.Timeout == first.Timeout && maps.Equal(j.Settings, first.Settings)
+		j.submitter() == first.submitter() && j.Timeout == first.Timeout && maps.Equal(j.Settings, first.Settings)
 }
 
-// session returns the submitter's rights and settings. The cell that runs a segment checks them.
-func (j *Job) session() caller.Session {
-	session := caller.Session{Settings: caller.Stored(j.Settings)}
-	if j.Admin {
-		session.Rights = caller.Admin
+func (j *Job) submitter() caller.Identity { return identityOf(j.SubmittedBy, j.Admin) }
+
+func identityOf(role string, admin bool) caller.Identity {
+	if admin {
+		return caller.Identity{Rights: caller.Admin, Role: role}
 	}
-	return session
+	return caller.Identity{Role: role}
+}
+
+// session returns the submitter and their settings. The cell that runs a segment checks them.
+func (j *Job) session() caller.Session {
+	return caller.Session{Identity: j.submitter(), Settings: caller.Stored(j.Settings)}
 }
 
 // Progress is all that a home needs to resume a job, and all that its status shows.

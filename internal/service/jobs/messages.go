@@ -74,5 +74,6 @@ type segmentOutcome struct {
 type homeRequest struct {
 	Action Action
 	Ref
-	Admin, Partial bool
+	Asker   caller.Identity
+	Partial bool
 }

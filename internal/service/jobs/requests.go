@@ -51,6 +51,7 @@ type summary struct {
 	Kind                     Kind
 	State                    State
 	Admin                    bool
+	SubmittedBy              string
 	Done, Total, DoneThrough int64
 	LastError                *grid.Fault
 }
@@ -91,7 +92,7 @@ func (r *request) serve(ctx context.Context) error {
 
 // readJob fails unless the job exists and is within the caller's rights.
 func (r *request) readJob(ctx context.Context, conn *pgx.Conn) (err error) {
-	rows, _ := conn.Query(ctx, `SELECT kind, state, admin, done, total, done_through, last_error FROM narugn.job WHERE id = $1`, r.id)
+	rows, _ := conn.Query(ctx, `SELECT kind, state, admin, submitted_by, done, total, done_through, last_error FROM narugn.job WHERE id = $1`, r.id)
 	r.job, err = pgx.CollectExactlyOneRow(rows, pgx.RowToStructByPos[summary])
 	if errors.Is(err, pgx.ErrNoRows) && r.asked.Seen {
 		return grid.Faultf(grid.CodeNotReady, "job %v has not started, because the transaction that submitted it is still open", r.id).
@@ -100,14 +101,14 @@ func (r *request) readJob(ctx context.Context, conn *pgx.Conn) (err error) {
 	if errors.Is(err, pgx.ErrNoRows) {
 		return noSuchJob(r.id)
 	}
-	if err == nil && r.job.Admin && !r.asked.Admin {
-		return adminsJob(r.id)
+	if err == nil && !r.asked.Asker.Controls(identityOf(r.job.SubmittedBy, r.job.Admin)) {
+		return othersJob(r.id)
 	}
 	return err
 }
 
-func adminsJob(id uuid.UUID) *grid.Fault {
-	return grid.Faultf(grid.CodeForbidden, "job %v was submitted by an admin, so only a member of narugn_admin may see or steer it", id)
+func othersJob(id uuid.UUID) *grid.Fault {
+	return grid.Faultf(grid.CodeForbidden, "job %v was submitted by another role, so only a member of narugn_admin may see or steer it", id)
 }
 
 func noSuchJob(id uuid.UUID) *grid.Fault {

@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/rpc"
 )
@@ -25,8 +26,8 @@ func (r *request) status(ctx context.Context) error {
 
 func (r *request) list(ctx context.Context) error {
 	return r.inTransaction(ctx, beginSnapshot, func(conn *pgx.Conn) error {
-		return r.send(ctx, conn, `SELECT to_json(status) FROM narugn._job_status AS status JOIN narugn.job USING (id) WHERE $1 OR NOT admin`,
-			r.asked.Admin)
+		return r.send(ctx, conn, `SELECT to_json(status) FROM narugn._job_status AS status JOIN narugn.job USING (id) WHERE $1 OR NOT admin AND job.submitted_by = $2`,
+			r.asked.Asker.Rights == caller.Admin, r.asked.Asker.Role)
 	})
 }
 

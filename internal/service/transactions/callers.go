@@ -48,9 +48,9 @@ type Transaction struct {
 	pid     uint32
 	xid     uint64
 
-	turn      sync.Mutex // held by a request, or by the watcher; it guards the rest
-	steps     []uint64   // for each, the transaction or subtransaction that it belongs to
-	rights    caller.Rights
+	turn      sync.Mutex        // held by a request, or by the watcher; it guards the rest
+	steps     []uint64          // for each, the transaction or subtransaction that it belongs to
+	makers    []caller.Identity // of those steps
 	idleLimit time.Duration
 	idleSince time.Time
 	stopWatch context.CancelFunc // set while the backend waits for a lock
@@ -111,10 +111,10 @@ func (cs *Callers) Enter(ctx context.Context, c *caller.Caller, at Position, tar
 	if c.Change = t.Change; at.Step != 0 {
 		t.idleLimit = idleLimit
 	}
-	rights := c.Rights
+	maker := c.Identity
 	return func() {
 		if t.Steps() > len(t.steps) {
-			t.steps, t.rights = append(t.steps, t.xid+uint64(at.Step-uint32(t.xid))), max(t.rights, rights)
+			t.steps, t.makers = append(t.steps, t.xid+uint64(at.Step-uint32(t.xid))), append(t.makers[:len(t.steps)], maker)
 		} else if len(t.steps) == 0 {
 			t.forget()
 		}
@@ -251,12 +251,9 @@ func (cs *Callers) Commit(ctx context.Context, c caller.Caller, at Position, e E
 	}
 	t.turn.Lock()
 	defer t.turn.Unlock()
-	if c.Rights < t.rights {
-		return nil, c.RequireAdmin("the commit of an admin's change")
-	}
 	if !t.ended {
 		t.ended, t.idleSince = true, time.Now()
-		t.reports, t.err = t.commit(ctx, e)
+		t.reports, t.err = t.commit(ctx, c.Identity, e)
 	}
 	if e.Again && t.err != nil && grid.AsFault(t.err).GetCode() != grid.CodeInDoubt {
 		return t.reports, grid.Faultf(CodeInterrupted, "the change was rolled back")
@@ -264,11 +261,13 @@ func (cs *Callers) Commit(ctx context.Context, c caller.Caller, at Position, e E
 	return t.reports, rpc.ConcludeCommit(cs.service.node.Map(), t.ID(), t.reports, t.err, sink)
 }
 
-func (t *Transaction) commit(ctx context.Context, e Ending) ([]grid.Report, error) {
+func (t *Transaction) commit(ctx context.Context, committer caller.Identity, e Ending) ([]grid.Report, error) {
 	if err := t.catchUp(ctx); err != nil {
 		t.Abort(err)
 	} else if e.Again {
 		t.Rollback()
+	} else if slices.ContainsFunc(t.makers[:len(t.steps)], func(maker caller.Identity) bool { return !committer.Controls(maker) }) {
+		t.Abort(committer.RequireAdmin("the commit of another role's change"))
 	}
 	if e.Conditional {
 		return t.Offer(ctx)

@@ -23,6 +23,8 @@ const (
 	Committed  State = "committed"
 	RolledBack State = "rolled_back"
 	Abandoned  State = "abandoned" // an admin has left some cell without it
+	// Partial is work that each cell commits by itself, and that not all have.
+	Partial State = "partial"
 	// Unknown is a change that no cell that answers has a record of, while others do not answer.
 	Unknown State = "unknown"
 )
@@ -68,7 +70,7 @@ func (s *Service) List(ctx context.Context, only commit.ID) []Summary {
 		return nil
 	}
 	var silent []grid.Coord
-	for _, answer := range s.Records(ctx, ids) {
+	for _, answer := range s.records(ctx, ids) {
 		if answer.Outcome != grid.OK {
 			silent = append(silent, answer.At)
 		}
@@ -93,12 +95,12 @@ func (s *Service) List(ctx context.Context, only commit.ID) []Summary {
 func (c *Summary) add(r Record) {
 	c.Role, c.Kind, c.SQL, c.Target = cmp.Or(c.Role, r.Role), cmp.Or(c.Kind, r.Kind), cmp.Or(c.SQL, r.SQL), cmp.Or(c.Target, r.Target)
 	switch unfinished := len(c.WaitingFor) > 0; {
-	case r.State == commit.Committed && unfinished:
+	case r.State == Committed && unfinished:
 		c.State = Finishing
 	case unfinished:
-	case r.State == commit.Abandoned:
-		c.State = Abandoned
-	case r.State == commit.Committed && c.State != Abandoned:
+	case r.State == Abandoned || r.State == Partial:
+		c.State = r.State
+	case r.State == Committed && c.State == RolledBack:
 		c.State = Committed
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/postgres/owner"
 )
 
@@ -103,9 +104,9 @@ func (s *Service) preparedName(p commit.Prepared) string {
 	return strings.Join([]string{"narugn", string(p.ID), p.Coordinator, cmp.Or(s.node.Map().Self, &grid.Member{}).GetId()}, ":")
 }
 
-// ours picks the prepared transactions of the cell's own logins, since any role can choose such a name.
+// ours picks the prepared transactions of the roles that work can run as, since any role can choose such a name.
 const ours = `FROM pg_prepared_xacts WHERE database = current_database() AND gid ~ '^narugn:[0-9a-f]{32}:[0-9a-z-]+:[0-9a-z-]+$'
-	AND owner IN (current_user, session_user, (SELECT 'narugn_login_' || oid FROM pg_database WHERE datname = current_database()))`
+	AND (owner = session_user OR pg_has_role(owner, 'narugn_user', 'USAGE'))`
 
 func (s *storage) Prepared(ctx context.Context) (found []commit.Prepared, err error) {
 	// The server lists them for all its databases, so the cell's own is left alone unless it has some.
@@ -133,30 +134,37 @@ func (s *storage) Prepared(ctx context.Context) (found []commit.Prepared, err er
 }
 
 func (s *storage) FinishPrepared(ctx context.Context, p commit.Prepared, commits bool) error {
-	var name string
-	var foreign bool
-	verb := map[bool]string{true: "COMMIT", false: "ROLLBACK"}[commits]
-	err := s.use(ctx, func(conn *pgx.Conn) error {
-		err := conn.QueryRow(ctx, `SELECT coalesce(min(gid), ''), coalesce(bool_or(owner <> current_user), false) AND current_setting('is_superuser') = 'off' `+
-			ours+` AND split_part(gid, ':', 2) = $1`, p.ID).Scan(&name, &foreign)
-		if err == nil && name != "" && !foreign {
-			_, err = conn.Exec(ctx, verb+" PREPARED '"+name+"'") // the pattern allows no quote
-		}
+	type found struct {
+		Name, User string
+		Foreign    bool
+	}
+	var all []found
+	err := s.use(ctx, func(conn *pgx.Conn) (err error) {
+		rows, _ := conn.Query(ctx, `SELECT gid, narugn._user_of(owner), owner <> current_user AND current_setting('is_superuser') = 'off' `+
+			ours+` AND split_part(gid, ':', 2) = $1`, p.ID) // CollectRows returns the error
+		all, err = pgx.CollectRows(rows, pgx.RowToStructByPos[found])
 		return err
 	})
-	if err == nil && foreign {
-		err = s.finishAsUser(ctx, name, commits)
-	}
-	if err != nil && grid.AsFault(err).GetCode() != pgerrcode.UndefinedObject {
+	if err != nil {
 		return err
+	}
+	for _, f := range all {
+		if f.Foreign {
+			err = s.finishAsUser(ctx, f.User, f.Name, commits)
+		} else {
+			err = s.exec(ctx, map[bool]string{true: "COMMIT", false: "ROLLBACK"}[commits]+" PREPARED '"+f.Name+"'") // the pattern allows no quote
+		}
+		if err != nil && grid.AsFault(err).GetCode() != pgerrcode.UndefinedObject {
+			return err
+		}
 	}
 	s.slots.free(p.ID)
 	return nil
 }
 
 // finishAsUser ends a transaction that only the role which prepared it may end.
-func (s *storage) finishAsUser(ctx context.Context, name string, commits bool) error {
-	conn, _, err := s.db.Acquire(ctx, caller.Session{Rights: caller.User}, "narugn", "")
+func (s *storage) finishAsUser(ctx context.Context, user, name string, commits bool) error {
+	conn, _, err := s.db.Acquire(ctx, caller.Session{Identity: caller.Identity{Role: user}}, "narugn", database.Owed)
 	if err != nil {
 		return err
 	}

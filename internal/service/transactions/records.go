@@ -2,121 +2,151 @@ package transactions
 
 import (
 	"context"
-	"slices"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/commit"
-	"github.com/narugn/narugn/internal/base/backoff"
-	"github.com/narugn/narugn/internal/rpc"
+	"github.com/narugn/narugn/internal/base/sqltext"
+	"github.com/narugn/narugn/internal/postgres"
 )
 
-// A cell keeps the records of so many changes, for so long.
-const (
-	KeptRecords = 100_000
-	KeptFor     = 7 * 24 * time.Hour
-)
-
-const (
-	// pruneAfter is how long after a change the cell tidies up. A cell that has no changes is left alone.
-	pruneAfter = 5 * time.Second
-	pruneBatch = 10_000
-)
-
-func (s *Service) markUsed() {
-	select {
-	case s.used <- struct{}{}:
-	default:
-	}
-}
-
-// Prune drops the rows that changes leave behind, until ctx ends.
-func (s *Service) Prune(ctx context.Context) {
-	for {
-		select {
-		case <-s.used:
-		case <-ctx.Done():
-			return
-		}
-		for more := backoff.Sleep(ctx, pruneAfter); more; {
-			var err error
-			if more, err = s.prune(ctx); err != nil && ctx.Err() == nil && s.db.Problem() == "" {
-				s.logger.Warn("cannot drop the records of old changes yet", "error", err)
-			}
-		}
-	}
-}
-
-func (s *Service) prune(ctx context.Context) (more bool, err error) {
-	type old struct {
-		ID          commit.ID
-		Coordinator string
-	}
-	var found []old
-	err = s.db.UseLong(ctx, func(conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, `DELETE FROM narugn.change_hook; DELETE FROM narugn.change_verdict WHERE id NOT IN (SELECT id FROM narugn.change_decision)`)
-		if err != nil {
-			return err
-		}
-		// Ids begin with their time.
-		rows, _ := conn.Query(ctx, `SELECT replace(id::text, '-', ''), coordinator FROM narugn.change
-			WHERE id <= greatest(rpad(lpad(to_hex($1::int8), 12, '0'), 32, '0')::uuid, (SELECT id FROM narugn.change ORDER BY id DESC OFFSET $2 LIMIT 1))
-			ORDER BY id DESC LIMIT $3`, time.Now().Add(-KeptFor).UnixMilli(), KeptRecords, pruneBatch) // CollectRows returns the error
-		found, err = pgx.CollectRows(rows, pgx.RowToStructByPos[old])
-		return err
-	})
-	var coordinators []string
-	for _, o := range found {
-		if !slices.Contains(coordinators, o.Coordinator) {
-			coordinators = append(coordinators, o.Coordinator)
-		}
-	}
-	keep, answered := s.Unsettled(ctx, coordinators)
-	var drop []commit.ID
-	for _, o := range found {
-		if slices.Contains(answered, o.Coordinator) && !slices.Contains(keep, o.ID) {
-			drop = append(drop, o.ID)
-		}
-	}
-	if err != nil || len(drop) == 0 {
-		return false, err
-	}
-	err = s.db.UseLong(ctx, func(conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, `DELETE FROM narugn.change WHERE id = ANY ($1::text[]::uuid[])`, drop)
-		return err
-	})
-	return err == nil && len(found) == pruneBatch, err
-}
-
-// Record is what a cell keeps of a change that has ended there.
+// Record is what a cell keeps of a write. A change's is written with the change. Work that commits
+// on each cell by itself has [Record.Statement] for that, and what is no SQL at all has [Service.Done].
 type Record struct {
 	ID     commit.ID
-	At     time.Time
 	Role   string
 	Kind   string
 	Target string
-	SQL    string
-	State  commit.Ending
+	SQL    string `cbor:",omitempty"`
+	State  State  `cbor:",omitempty"`
 }
 
-const recordsOp rpc.Method[[]commit.ID, []Record] = "change.records"
+// recordedBytes bounds the SQL in a record, and its target.
+const recordedBytes = 2000
 
-// Records asks every cell for its records of some changes.
-func (s *Service) Records(ctx context.Context, ids []commit.ID) []rpc.Answer[[]Record] {
-	return recordsOp.Ask(ctx, s.node, s.node.Map().Places(), ids)
+// NewRecord begins the record of a write that is no change.
+func NewRecord(role, kind string, target grid.Target) Record {
+	return Record{ID: commit.NewID(), Role: role, Kind: kind, Target: shorten(target.String())}
 }
 
-func (s *Service) serveRecords(ctx context.Context, _ *grid.Task, ids []commit.ID) (records []Record, err error) {
-	if err := s.db.Available(); err != nil {
-		return nil, err
+var mayHoldPassword = regexp.MustCompile(`(?i)passw|pwd|secret|crypt|://[^/\s]*:[^/\s]*@`)
+
+// With returns the record with one more statement. If that may hold a password, its strings and comments are left out.
+func (r Record) With(sql string) Record {
+	r.SQL = joinSQL(r.SQL, redact(sql))
+	return r
+}
+
+func redact(sql string) string {
+	// The rest is not recorded, but may be what says that the beginning holds a password.
+	if sql = sql[:min(len(sql), 4*recordedBytes)]; !mayHoldPassword.MatchString(sql) {
+		return sql
 	}
-	err = (*storage)(s).use(ctx, func(conn *pgx.Conn) error {
-		rows, _ := conn.Query(ctx, `SELECT replace(id::text, '-', ''), at, role, kind, target, sql, state FROM narugn.change
-			WHERE id = ANY ($1::text[]::uuid[])`, ids) // CollectRows returns the error
-		records, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Record])
+	// Where a string ends then depends on the caller's settings.
+	if i := strings.IndexByte(sql, '\\'); i >= 0 {
+		sql = sql[:i]
+	}
+	var kept strings.Builder
+	scanner, end := sqltext.NewScanner(sql), 0
+	for token, ok := scanner.Next(); ok; token, ok = scanner.Next() {
+		kept.WriteString(sql[end:token.Offset])
+		switch end = token.Offset + len(token.Text); token.Kind {
+		case sqltext.Literal:
+			kept.WriteString("'...'")
+		case sqltext.Comment:
+		default:
+			kept.WriteString(token.Text)
+		}
+	}
+	if scanner.Err() != nil {
+		kept.WriteString(" ...")
+	}
+	return kept.String()
+}
+
+func shorten(text string) string {
+	if len(text) <= recordedBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:recordedBytes-len(" ...")], "") + " ..."
+}
+
+func joinSQL(before, next string) string {
+	if before == "" || next == "" {
+		return shorten(before + next)
+	}
+	return shorten(before + ";\n" + shorten(next))
+}
+
+const recordSQL = postgres.Own + "SELECT narugn._record_change($1, $2, $3, $4, $5, $6, $7)"
+
+func (r Record) statement(sql, coordinator string, at time.Time) postgres.Statement {
+	return postgres.Text(sql, string(r.ID), coordinator, at.UTC().Format("2006-01-02T15:04:05.000000+00"), r.Role, r.Kind, r.Target, r.SQL)
+}
+
+// Statement returns the [postgres.Work.Record] for work that is meant to write. It does nothing in a transaction that cannot.
+func (r Record) Statement() postgres.Statement {
+	return r.statement(recordSQL+" WHERE NOT pg_catalog.current_setting('transaction_read_only')::pg_catalog.bool", "", r.ID.Time())
+}
+
+// StatementIfWritten is [Record.Statement] for work that is on record only if it has written.
+func (r Record) StatementIfWritten() postgres.Statement {
+	return r.statement(recordSQL+" WHERE pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL", "", r.ID.Time())
+}
+
+// Note stores a record on this cell, or brings it up to date. It does so even for a caller that has gone.
+func (s *Service) Note(r Record, state State) error {
+	ctx, cancel := context.WithTimeout(s.db.Server().Held(), s.node.DeadAfter())
+	defer cancel()
+	s.markUsed()
+	return (*storage)(s).use(ctx, func(conn *pgx.Conn) error {
+		// It reaches the disk with the next commit that waits for that, or in a moment.
+		_, err := conn.Exec(ctx, `INSERT INTO narugn.change AS old SELECT $1::text::uuid, '', $2, $3, $4, $5, $6, $7 WHERE set_config('synchronous_commit', 'off', true) <> ''
+			ON CONFLICT (id) DO UPDATE SET state = excluded.state, sql = coalesce(nullif(excluded.sql, ''), old.sql)`,
+			r.ID, r.ID.Time(), r.Role, r.Kind, r.Target, r.SQL, state)
 		return err
 	})
-	return records, err
+}
+
+// Conclude is [Service.Note] for what has happened already, and so cannot be made to fail.
+func (s *Service) Conclude(r Record, state State) {
+	if err := s.Note(r, state); err != nil {
+		s.logger.Warn("cannot store the record of a change", "change", r.ID, "role", r.Role, "state", state, "error", err)
+	}
+}
+
+// Done records and logs something that this cell's process has done for a caller.
+func (s *Service) Done(r Record, what string) {
+	s.Conclude(r.With(what), Committed)
+	s.Log(r, Committed)
+}
+
+// Recorded is told that a [Record.Statement] has run.
+func (s *Service) Recorded() { s.markUsed() }
+
+// Log writes a record to the process's log, less its SQL.
+func (s *Service) Log(r Record, state State) {
+	s.logger.Info("change", "id", r.ID, "role", r.Role, "kind", r.Kind, "target", r.Target, "state", state)
+}
+
+// maxSealing bounds the records of rolled-back changes that wait to be stored. Past it, such a change is only logged.
+const maxSealing = 256
+
+// ended takes the end of a change that this cell has coordinated. No cell has a record of one that has rolled back.
+func (s *Service) ended(info commit.Info, ending commit.Ending) {
+	s.Log(Record{ID: info.ID, Role: info.Role, Kind: info.Kind, Target: info.Target}, State(ending))
+	if ending != commit.RolledBack {
+		return
+	}
+	s.sealing.TryGo(func() error {
+		s.markUsed()
+		if _, err := (*storage)(s).Seal(s.db.Server().Held(), info, ending); err != nil {
+			s.logger.Debug("cannot store the record of a change that has rolled back", "change", info.ID, "error", err)
+		}
+		return nil
+	})
 }

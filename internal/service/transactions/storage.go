@@ -39,11 +39,6 @@ const durably = `CASE WHEN current_setting('synchronous_commit') = 'off' THEN se
 
 func (s *storage) Begin() commit.Tx { return &Tx{service: (*Service)(s)} }
 
-func recordStatement(info commit.Info, sql string) postgres.Statement {
-	return postgres.Text("SELECT narugn._record_change($1, $2, $3, $4, $5, $6, $7)",
-		string(info.ID), info.Coordinator, info.At.UTC().Format("2006-01-02T15:04:05.000000+00"), info.Role, info.Kind, info.Target, sql)
-}
-
 const endingSQL = `SELECT coalesce((SELECT state FROM narugn.change WHERE id = $1::text::uuid), '')`
 
 func (s *storage) Ending(ctx context.Context, id commit.ID) (ending commit.Ending, err error) {

@@ -66,10 +66,11 @@ func TestAnOwnerThatIsNoSuperuserFinishesAUsersPreparedTransaction(t *testing.T)
 	db := server.CreateOwned(t, "tenant")
 	s := (*storage)(start(t, db))
 	prepared, admin := commit.Prepared{ID: commit.NewID(), Coordinator: "away"}, server.Database(db.Name)
-	login := db.Rows(t, `SELECT login FROM narugn._prepare_login(true)`)[0]
-	admin.Exec(t, `CREATE TABLE done (); GRANT INSERT ON done TO narugn_user`)
-	admin.Caller(t, "SET ROLE "+login, "BEGIN; INSERT INTO done DEFAULT VALUES; PREPARE TRANSACTION '"+(*Service)(s).preparedName(prepared)+"'")
+	admin.Exec(t, `CREATE ROLE clerk IN ROLE narugn_user; CREATE TABLE done (); GRANT INSERT ON done TO clerk`)
+	admin.Caller(t, "SET ROLE clerk", "BEGIN; INSERT INTO done DEFAULT VALUES; PREPARE TRANSACTION '"+(*Service)(s).preparedName(prepared)+"'")
 	admin.Caller(t, "SET ROLE pg_monitor", "BEGIN; PREPARE TRANSACTION 'narugn:"+string(commit.NewID())+":away:here'")
+
+	testgrid.LetOwnerGrant(t, admin, "app", "clerk")
 
 	found, err := s.Prepared(t.Context())
 	require.NoError(t, err)

@@ -6,6 +6,7 @@
 package transactions
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/commit"
@@ -27,9 +29,12 @@ const DefaultIdleTimeout = time.Minute
 
 // The kinds of change.
 const (
-	KindExec  = "exec"
-	KindPort  = "port"
-	KindLogic = "logic"
+	KindExec          = "exec"
+	KindPort          = "port"
+	KindLogic         = "logic"
+	KindFunction      = "function"
+	KindJob           = "job"
+	KindConfiguration = "configuration"
 )
 
 // Service is one cell's side of changes.
@@ -46,6 +51,8 @@ type Service struct {
 	slots     slots
 	repeating sync.Mutex
 	used      chan struct{} // raised when a change has left rows to prune
+	expiry    *time.Timer   // raises it when the oldest record is due
+	sealing   errgroup.Group
 }
 
 // New makes the service, which recovers whenever the process has become the database's owner.
@@ -55,10 +62,15 @@ func New(node *grid.Node, db *database.DB, shared *commit.Shared, logger *slog.L
 	s.slots.taken = map[commit.ID]bool{}
 	s.Manager = commit.New(node, (*storage)(s), shared, logger)
 	s.Callers = &Callers{service: s, open: map[uint32]*Transaction{}}
+	s.OnEnd = s.ended
+	s.sealing.SetLimit(maxSealing)
+	s.expiry = time.AfterFunc(KeptFor, s.markUsed)
 	recordsOp.Serve(node, s.serveRecords)
+	historyOp.Serve(node, s.serveHistory)
+	db.Listen("jobs", s.markUsed) // a job's record is written by SQL
 	db.OnConnect(func(ctx context.Context, conn *pgx.Conn) error {
 		s.Callers.abortAll()
-		return s.slots.read(ctx, conn)
+		return cmp.Or(s.slots.read(ctx, conn), s.awaitExpiry(ctx, conn))
 	})
 	db.OnResume(s.Recover)
 	return s

@@ -26,7 +26,7 @@ type Tx struct {
 
 	mu        sync.Mutex // held by each method of [commit.Tx], and by the timer that keeps the connection alive
 	conn      *database.Conn
-	rights    caller.Rights
+	identity  caller.Identity // of its first step
 	steps     []*step
 	current   *step
 	timer     *time.Timer
@@ -47,12 +47,12 @@ type step struct {
 // Repeats reports whether the change has committed, and is being run again.
 func (t *Tx) Repeats() bool { return t.repeats }
 
-// Conn returns the transaction's connection, if it has one. A connection has one login, so its rights must be the caller's.
-func (t *Tx) Conn(rights caller.Rights) (conn database.Conn, found bool, err error) {
+// Conn returns the transaction's connection, if it has one. A connection has one login, which must be the caller's.
+func (t *Tx) Conn(identity caller.Identity) (conn database.Conn, found bool, err error) {
 	switch {
 	case t.conn == nil:
 		return conn, false, nil
-	case rights != t.rights:
+	case identity.Login() != t.identity.Login():
 		return conn, false, grid.Faultf(grid.CodeUnsupported, "the transaction has already worked there with another role's rights").
 			WithHint("Make all of a transaction's calls to a cell as one role, or commit in between.")
 	}
@@ -72,7 +72,7 @@ func (t *Tx) Connect(ctx context.Context, session caller.Session, name string) (
 	if t.queued.Store(false); err != nil {
 		return conn, err
 	}
-	t.conn, t.rights = &conn, session.Rights
+	t.conn, t.identity = &conn, session.Identity
 	t.pid.Store(conn.PID())
 	t.timer = time.AfterFunc(t.service.node.DeadAfter()/2, t.keepAlive)
 	return conn, nil
@@ -201,8 +201,14 @@ func (t *Tx) Vote(ctx context.Context, info commit.Info) (commit.Vote, error) {
 func (t *Tx) vote(ctx context.Context, info commit.Info, name string) (commit.Vote, error) {
 	t.service.markUsed()
 	seen := t.witness()
-	horizon, err := t.conn.Vote(ctx, recordStatement(info, seen.sql), name)
+	horizon, err := t.conn.Vote(ctx, t.record(info, seen.sql), name)
 	return commit.Vote{Prepared: name != "", Witness: seen.encode(horizon), ReturnedRows: seen.returned, Guarded: seen.guarded}, err
+}
+
+// record returns the statement that records the change under the role that has made it here.
+func (t *Tx) record(info commit.Info, sql string) postgres.Statement {
+	r := Record{ID: info.ID, Role: cmp.Or(t.identity.Role, info.Role), Kind: info.Kind, Target: shorten(info.Target), SQL: sql}
+	return r.statement(recordSQL, info.Coordinator, info.At)
 }
 
 // voteUnprepared runs the steps again after PostgreSQL has refused to prepare them, which has rolled them back.
@@ -247,7 +253,7 @@ func (t *Tx) CommitAlone(ctx context.Context, info commit.Info) error {
 		return t.endAfter(nil)
 	}
 	t.service.markUsed()
-	return t.endAfter(t.conn.CommitWith(ctx, recordStatement(info, t.witness().sql)))
+	return t.endAfter(t.conn.CommitWith(ctx, t.record(info, t.witness().sql)))
 }
 
 func (t *Tx) endAfter(commitErr error) error {

@@ -20,9 +20,6 @@ type witness struct {
 	notifies bool // it names something that cannot be prepared
 }
 
-// recordedBytes bounds the SQL in a change's record.
-const recordedBytes = 2000
-
 func hashOf(parts ...[]byte) uint64 {
 	h := fnv.New64a()
 	for _, part := range parts {
@@ -52,24 +49,11 @@ func (t *Tx) Ran(sql, tag string) {
 		w.drops = w.drops || statement.Has("TRUNCATE", "DROP")
 	}
 	w.notifies = w.notifies || strings.Contains(lower, "notify") || strings.Contains(lower, "temp") && statement.Has("TEMP", "TEMPORARY")
-	if strings.Contains(lower, "password") {
-		sql = statement.Keyword() + " ..."
-	}
-	w.sql = joinSQL(w.sql, sql)
+	w.sql = joinSQL(w.sql, redact(sql))
 }
 
-func joinSQL(before, next string) string {
-	switch {
-	case len(before) >= recordedBytes:
-		return before
-	case len(next) > recordedBytes:
-		next = strings.ToValidUTF8(next[:recordedBytes], "") + " ..."
-	}
-	if before == "" {
-		return next
-	}
-	return before + ";\n" + next
-}
+// Describe says, for the record, what the current step has done.
+func (t *Tx) Describe(what string) { t.current.sql = what }
 
 // Returned notes a row that the current step gives its caller.
 func (t *Tx) Returned(values ...[]byte) {

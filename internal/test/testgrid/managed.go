@@ -1,6 +1,10 @@
 package testgrid
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+)
 
 // NewManagedServer starts a server, and sets it up with [Server.Manage].
 func NewManagedServer(t testing.TB) *Server {
@@ -21,4 +25,15 @@ func (s *Server) Manage(t testing.TB) {
 func (s *Server) CreateOwned(t testing.TB, name string) *Database {
 	t.Helper()
 	return s.CreateDatabase(t, name, "OWNER app").As(t, "app", "app")
+}
+
+// LetOwnerGrant has a superuser give an owner its say over roles that another has created, which it lacks from PostgreSQL 16 on.
+func LetOwnerGrant(t testing.TB, superuser *Database, owner string, roles ...string) {
+	t.Helper()
+	if superuser.Rows(t, `SELECT current_setting('server_version_num')::int >= 160000`)[0] == "f" {
+		return
+	}
+	for _, role := range roles {
+		superuser.Exec(t, "GRANT "+pgx.Identifier{role}.Sanitize()+" TO "+pgx.Identifier{owner}.Sanitize()+" WITH ADMIN TRUE, INHERIT FALSE, SET FALSE")
+	}
 }

@@ -43,7 +43,7 @@ var dumpers = map[string]dumper{
 
 func (s *site) startDump(t *testing.T, how dumper) *dump {
 	d := &dump{site: s, path: filepath.Join(t.TempDir(), "dump"), plain: len(how.flags) == 0}
-	d.cmd = s.db.Tool(t, "pg_dump", append([]string{"--no-sync", "--exclude-table-data=narugn.door", "--file", d.path}, how.flags...)...)
+	d.cmd = s.db.Tool(t, "pg_dump", append([]string{"--no-sync", "--file", d.path}, how.flags...)...)
 	d.cmd.Env = append(d.cmd.Env, "PGUSER="+how.role, "PGPASSWORD="+how.role)
 	if how.applicationName != "" {
 		d.cmd.Env = append(d.cmd.Env, "PGAPPNAME="+how.applicationName)

@@ -66,15 +66,11 @@ func TestABackupRole(t *testing.T) {
 	db := f.tenant(t, "shop")
 	f.Database("postgres").Exec(t, `CREATE ROLE nightly LOGIN PASSWORD 'nightly' IN ROLE pg_read_all_data`)
 	nightly := db.As(t, "nightly", "nightly")
-	requireRefusal(t, f.adopt(t, "shop", "1,1"), "pg_dump as role nightly would fail", "--exclude-table-data narugn.door", "--confirm backups")
-	testgrid.Run(t, nightly.Tool(t, "pg_dump")).OK(t)
-
 	require.Equal(t, 2, f.adopt(t, "shop", "1,1", "--confirm", "all").Status)
-	named := testgrid.NewProcess(t, f.process.SecretFile, db)
-	named.Flags = []string{"--confirm", "backups"}
-	named.Start(t)
+	testgrid.NewProcess(t, f.process.SecretFile, db).Start(t)
 	db.WaitRows(t, `SELECT count(*) FROM narugn.door`, "1")
-	testgrid.Run(t, nightly.Tool(t, "pg_dump", "--exclude-table-data", "narugn.door")).OK(t)
+	testgrid.Run(t, nightly.Tool(t, "pg_dump")).OK(t)
+	testgrid.Run(t, nightly.Tool(t, "pg_dump", "--exclude-table-data", "narugn.door")).OK(t) // as 0.1.0 had it
 }
 
 func TestASuperusersAdoptionLeavesDblinkToTheApplication(t *testing.T) {

@@ -32,7 +32,7 @@ func TestEndingACallEndsItsWork(t *testing.T) {
 		return func(t *testing.T, a *testgrid.Caller, call string) time.Time {
 			other, pid := caller(t), a.PID()
 			pending := a.Begin(call)
-			g.WaitWork(t, 9, asleep+` AND application_name = 'narugn call from (1,1)'`)
+			g.WaitWork(t, 9, asleep+` AND application_name = 'narugn call from (1,1) by postgres'`)
 			stopped := time.Now()
 			other.Exec(`SELECT `+function+`($1)`, pid)
 			pending.Fails(code)

@@ -1,6 +1,7 @@
 package hosting
 
 import (
+	"bytes"
 	"maps"
 	"regexp"
 	"slices"
@@ -36,25 +37,8 @@ func TestSupabase(t *testing.T) {
 	db.Narugn(t, "uninstall").OK(t)
 }
 
-// Cloud SQL's policy may ask for a length and for four kinds of character, and forbid the role's name and its earlier passwords.
-func TestCloudSQL(t *testing.T) {
-	t.Parallel()
-	db := testgrid.NewManagedServer(t).CreateOwned(t, "shop")
-	serveAndCall(t, db)
-	used := map[string]bool{}
-	for range 5 {
-		password := db.Rows(t, `SELECT password FROM narugn._prepare_login(true)`)[0]
-		for _, rule := range []string{`.{64}`, `[a-z]`, `[A-Z]`, `\d`, `[^a-zA-Z\d]`} {
-			assert.Regexp(t, rule, password)
-		}
-		assert.NotContains(t, password, "narugn_login")
-		assert.False(t, used[password])
-		used[password] = true
-	}
-}
-
 // Neon's direct endpoint gives each client a backend of its own. But it makes up the
-// pid that it reports, and passes on only a few of the parameters of a session's start.
+// pid that it reports, and passes on only a few of the parameters of a session's start. Its server takes no SCRAM verifier.
 func TestNeon(t *testing.T) {
 	t.Parallel()
 	db := testgrid.NewManagedServer(t).CreateOwned(t, "shop")
@@ -65,7 +49,13 @@ func TestNeon(t *testing.T) {
 				return !slices.Contains([]string{"user", "database", "application_name", "options"}, name)
 			})
 		},
+		toServer: func(_ byte, body []byte) {
+			copy(body, bytes.ReplaceAll(body, []byte("PASSWORD 'SCRAM"), []byte("VERIFIER 'SCRAM")))
+		},
 		toClient: func(kind byte, body []byte) {
+			if kind == 'E' && bytes.Contains(body, []byte("verifier")) {
+				copy(body, bytes.ReplaceAll(body, []byte("C42601"), []byte("CXX000")))
+			}
 			if kind == 'K' {
 				body[0] ^= 0x40
 			}

@@ -15,7 +15,7 @@ func TestSubmitManyMakesAJobOfEachItem(t *testing.T) {
 	requireFault(t, job{t: t, on: home.Database, id: ids[1499]}.call("job_wait"), "22012", "division by zero (attempt 2)")
 	home.WaitRows(t, `SELECT count(*) FROM narugn.job WHERE state IN ('waiting', 'running') AND task = 'sql'`, "0")
 	require.Equal(t, []string{"2999"}, home.Rows(t, `SELECT count(*) FROM unnest($1::uuid[]) WITH ORDINALITY AS given(id, n)
-		JOIN narugn.job_result ON job = id AND attempts = 1 AND output = ARRAY['narugn job ' || id || ' ' || n]`, ids))
+		JOIN narugn.job_result ON job = id AND attempts = 1 AND output = ARRAY['narugn job ' || id || ' by postgres ' || n]`, ids))
 
 	require.Equal(t, []string{"a|last", "|last"}, func() (rows []string) {
 		for _, id := range home.Rows(t, `SELECT narugn.job_submit_many('echo', '{a,NULL}', '{last}')`) {

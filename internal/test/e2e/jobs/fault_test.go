@@ -142,7 +142,7 @@ func TestBatchWaitsForItsLostRun(t *testing.T) {
 		    RETURNING set_config('client_connection_check_interval', '0', true)
 		)
 		SELECT task_gated($1, $1, '{`+t.Name()+`}') FROM taken`).from(far.Database)
-	const waits = `SELECT count(*) FROM pg_stat_activity WHERE application_name = 'narugn job ' || %s AND wait_event = `
+	const waits = `SELECT count(*) FROM pg_stat_activity WHERE application_name ^@ ('narugn job ' || %s) AND wait_event = `
 	j.await(waits+`'PgSleep'`, "1")
 	far.Kill(t)
 	g.Heal(t)

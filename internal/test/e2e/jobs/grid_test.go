@@ -103,7 +103,7 @@ func (j job) outputs() []string {
 // awaitBackends waits until so many of the job's segments are inside their task, on the whole server.
 func (j job) awaitBackends(n int) {
 	j.t.Helper()
-	j.await(`SELECT count(*) FROM pg_stat_activity WHERE application_name = 'narugn job ' || %s AND state = 'active' AND query ~ 'task_'`, fmt.Sprint(n))
+	j.await(`SELECT count(*) FROM pg_stat_activity WHERE application_name ^@ ('narugn job ' || %s) AND state = 'active' AND query ~ 'task_'`, fmt.Sprint(n))
 }
 
 // closeGate holds the test's gated segments on some cells, from a segment on.

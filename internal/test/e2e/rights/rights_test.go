@@ -121,7 +121,7 @@ func TestARevokedRoleIsRefusedInAnOpenSession(t *testing.T) {
 	admin, session := as(t, "postgres", `GRANT narugn_admin TO stranger`), as(t, "stranger")
 	assert.Equal(t, "Owner", session.Row(whoRuns))
 	admin.Exec(`REVOKE narugn_admin FROM stranger; GRANT narugn_user TO stranger`)
-	assert.Contains(t, session.Row(whoRuns), "narugn_login_")
+	assert.Equal(t, "stranger", session.Row(whoRuns))
 	admin.Exec(`REVOKE narugn_user FROM stranger`)
 	session.Fails("42501", whoRuns)
 }

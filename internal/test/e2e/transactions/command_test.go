@@ -49,7 +49,7 @@ func TestAnAdminSeesAndSettlesWhatIsUnfinished(t *testing.T) {
 	s.b.WaitState(t, s.z, "behind")
 	assert.Contains(t, metrics(t, s.z), `narugn_changes_unfinished{cell="3,1",waits_for="admin"} 1`)
 	assert.Contains(t, s.b.Narugn(t, "status").Stdout, "Change "+id+" is finishing on (3,1). It waits for 'narugn change finish'")
-	assert.Regexp(t, id+`,.*,postgres,exec,TRUNCATE t\d+,.*finishing,"\(3,1\)",t,.*truncates`, s.b.Narugn(t, "change", "list", "--format", "csv").OK(t))
+	assert.Regexp(t, id+`,.*,postgres,exec,TRUNCATE t\d+,.*finishing,"\(3,1\)",t,.*truncates`, s.b.Narugn(t, "change", "list", "--unfinished", "--format", "csv").OK(t))
 	assert.Equal(t, 2, s.b.Narugn(t, "change", "finish", "nonsense").Status)
 	assert.Contains(t, s.b.Narugn(t, "change", "finish", id).OK(t), "committed")
 	s.requireNothingLeft()

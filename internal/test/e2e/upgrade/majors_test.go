@@ -82,7 +82,7 @@ func TestPgUpgradeOfAReleasedCellToTheNextMajor(t *testing.T) {
 }
 
 func TestAnOwnerRestoresOnTheNextMajor(t *testing.T) {
-	path := dump(t, ownedCell(t, testgrid.Binary(t)).Database, "--exclude-table-data", "narugn.door")
+	path := dump(t, ownedCell(t, testgrid.Binary(t)).Database)
 	for _, ownersRoles := range []bool{true, false} {
 		server := nextMajor(t)
 		server.Manage(t)

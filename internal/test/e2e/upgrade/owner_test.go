@@ -66,7 +66,7 @@ func restoreAsOwner(t *testing.T, server *testgrid.Server, path string, ownersRo
 
 func TestAnOwnerWhoIsNoSuperuserRestores(t *testing.T) {
 	t.Parallel()
-	path := dump(t, ownedCell(t, testgrid.Binary(t)).Database, "--exclude-table-data", "narugn.door")
+	path := dump(t, ownedCell(t, testgrid.Binary(t)).Database)
 	for _, ownersRoles := range []bool{true, false} {
 		restoreAsOwner(t, testgrid.NewManagedServer(t), path, ownersRoles)
 	}
