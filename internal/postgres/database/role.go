@@ -62,10 +62,10 @@ func (db *DB) refusal(user string, r role) error {
 		return refuse("role %q may not connect to its database", user).
 			WithHint("Leave the cell out of the target, or run there: GRANT CONNECT ON DATABASE %s TO %s;", quote(db.Database()), granted)
 	case !r.OwnerCreatesRoles:
-		return refuse("its owner %q may not make a login for role %q", owner, user).WithHint("On that server, run: ALTER ROLE %s CREATEROLE;", quote(owner))
+		return refuse("its owner %q may not make a login for role %q", owner, user).WithHint("As a superuser, run: ALTER ROLE %s CREATEROLE;", quote(owner))
 	case !r.OwnerGrants:
 		return refuse("its owner %q may not grant role %q", owner, user).
-			WithHint("On that server, run: GRANT %s TO %s WITH ADMIN TRUE, INHERIT FALSE, SET FALSE;", granted, quote(owner))
+			WithHint("As a superuser, run: GRANT %s TO %s WITH ADMIN TRUE, INHERIT FALSE, SET FALSE;", granted, quote(owner))
 	}
 	return nil
 }

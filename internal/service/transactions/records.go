@@ -138,6 +138,9 @@ const maxSealing = 256
 
 // ended takes the end of a change that this cell has coordinated. No cell has a record of one that has rolled back.
 func (s *Service) ended(info commit.Info, ending commit.Ending) {
+	if info.Role == "" && ending == commit.RolledBack {
+		return // the cell's own, as when it catches up
+	}
 	s.Log(Record{ID: info.ID, Role: info.Role, Kind: info.Kind, Target: info.Target}, State(ending))
 	if ending != commit.RolledBack {
 		return

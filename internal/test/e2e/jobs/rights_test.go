@@ -30,7 +30,7 @@ func TestJobsHaveTheirSubmittersRights(t *testing.T) {
 		requireCounted(submit(t, member, `job_each('count', ARRAY[$1, '3'])`, t.Name()), t.Name(), 3, g.Cells...)
 	})
 
-	t.Run("and read only what narugn_user may", func(t *testing.T) {
+	t.Run("and read only what the user may", func(t *testing.T) {
 		for _, first := range []string{`SELECT 1`, `RESET ROLE`, `RESET SESSION AUTHORIZATION`} {
 			j := submit(t, member, read, first)
 			requireFault(t, j.call("job_wait"), "42501", "private_t")
@@ -46,7 +46,7 @@ func TestJobsHaveTheirSubmittersRights(t *testing.T) {
 		require.Equal(t, []string{"secret"}, j.outputs())
 		for _, db := range []*testgrid.Database{member, farMember} {
 			for _, function := range []string{"job_wait", "job_status", "job_results", "job_segments", "job_cancel", "job_retry", "job_delete"} {
-				requireFault(t, j.from(db).call(function), "42501", "submitted by an admin")
+				requireFault(t, j.from(db).call(function), "42501", "submitted by another role")
 			}
 			require.Empty(t, j.from(db).rows(`SELECT FROM narugn.jobs WHERE id = %s`))
 		}
@@ -57,8 +57,7 @@ func TestJobsHaveTheirSubmittersRights(t *testing.T) {
 			`UPDATE narugn.job SET admin = true`,
 			`TABLE narugn.job_result`,
 			`TABLE narugn.job_item`,
-			`SELECT narugn._job_add_admin(NULL, NULL)`,
-			`SELECT narugn._job_add(NULL, NULL, true)`,
+			`SELECT narugn._job_store(NULL)`,
 			`INSERT INTO narugn.job_batch VALUES (gen_random_uuid(), true, 1, '{}')`,
 		} {
 			requireFault(t, member.Try(t, sql), "42501", "permission denied")

@@ -3,6 +3,7 @@ package rights_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -14,15 +15,16 @@ import (
 
 const ownerPassword = "quartz 100%/ja@ckdaw"
 
-// shared is two existing databases, made cells by their owner on a server that logs every statement.
+var runFunction = testgrid.CellFunction("run", `EXECUTE payload[1]; output := current_user; RETURN NEXT`)
+
+// shared is two existing databases, made cells by their owner.
 var shared = testgrid.Shared(func(t testing.TB) *testgrid.Grid {
-	g := &testgrid.Grid{Postgres: testgrid.NewServer(t, map[string]string{"log_connections": "on"}), SecretFile: testgrid.SecretFile(t)}
+	g := &testgrid.Grid{Postgres: testgrid.NewServer(t, nil), SecretFile: testgrid.SecretFile(t)}
 	server := g.Postgres.Database("postgres")
 	server.Exec(t, `CREATE ROLE "Owner" LOGIN CREATEROLE PASSWORD '`+ownerPassword+`';
 		CREATE ROLE boss LOGIN PASSWORD 'boss'; CREATE ROLE clerk LOGIN PASSWORD 'clerk'; CREATE ROLE stranger LOGIN PASSWORD 'stranger';
 		CREATE ROLE auditor LOGIN PASSWORD 'auditor' IN ROLE pg_read_all_data, pg_monitor`)
-	server.Exec(t, `ALTER SYSTEM SET log_statement = 'all'`)
-	server.Exec(t, `SELECT pg_reload_conf()`)
+	testgrid.LetOwnerGrant(t, server, "Owner", "clerk", "stranger")
 	for i, name := range []string{`Tenant "é" one`, `o'two`} {
 		db := g.Postgres.CreateDatabase(t, name, `OWNER "Owner" STRATEGY file_copy`)
 		db.Exec(t, `CREATE SCHEMA "Extensions"; GRANT USAGE ON SCHEMA "Extensions" TO PUBLIC; CREATE EXTENSION dblink SCHEMA "Extensions"`)
@@ -43,8 +45,8 @@ var shared = testgrid.Shared(func(t testing.TB) *testgrid.Grid {
 		CREATE TABLE open_t (v text); GRANT SELECT, INSERT ON open_t TO narugn_user;
 		CREATE TABLE accounts AS SELECT generate_series(1, 3) AS id; GRANT SELECT ON accounts TO narugn_user;
 		ALTER TABLE accounts ENABLE ROW LEVEL SECURITY;
-		CREATE POLICY own ON accounts USING (id::text = current_setting('app.user_id', true));`+
-		testgrid.CellFunction("run", `EXECUTE payload[1]; output := current_user; RETURN NEXT`))
+		CREATE POLICY own ON accounts USING (id::text = current_setting('app.user_id', true))`)
+	g.Cells[0].Exec(t, `SELECT narugn.execute_sync('logic', $1::text)`, runFunction)
 	return g
 })
 
@@ -71,7 +73,7 @@ var (
 	waysToRun = []string{`execute_sync('run', $1)`, `query($1) AS t(c cds)`, `exec($1)`, `exec($1, atomic => false)`}
 	forUsers  = []string{
 		`execute_sync('ping')`, `execute_sync_abs('version')`, `execute_on('2,1', 'rescan')`, `execute_sync('run', 'SELECT')`,
-		`query('SELECT') AS t(c cds)`, `query_json('SELECT')`, `query_columns('SELECT 1')`, `exec('SELECT')`, `last_call()`, `cells`,
+		`query('SELECT') AS t(c cds)`, `query_json('SELECT')`, `query_columns('SELECT 1')`, `exec('SELECT')`, `last_call()`, `cells`, `changes`,
 	}
 	forAdmins = []string{
 		`execute_sync('logic', '')`, `execute_on('1,1', 'new_server')`, `set_tag('a', 'b')`, `remove_cell('(2,1)')`, `api_connect('no port')`,
@@ -128,9 +130,8 @@ func TestARevokedRoleIsRefusedInAnOpenSession(t *testing.T) {
 
 func TestAUsersWorkHasOnlyWhatIsGranted(t *testing.T) {
 	clerk := as(t, "clerk")
-	as(t, "Owner").Exec(`GRANT SELECT ON private_t TO clerk`) // which is not narugn_user
 	for _, first := range []string{
-		``, `RESET ROLE;`, `RESET SESSION AUTHORIZATION;`, `RESET ALL;`, `SET ROLE "Owner";`, `SET ROLE narugn_admin;`,
+		``, `RESET ROLE;`, `SET ROLE NONE;`, `SET ROLE boss;`, `SET ROLE stranger;`, `RESET SESSION AUTHORIZATION;`, `RESET ALL;`, `SET ROLE "Owner";`, `SET ROLE narugn_admin;`,
 		`SET SESSION AUTHORIZATION "Owner";`, `PERFORM set_config('role', 'postgres', false);`,
 	} {
 		for _, way := range waysToRun {
@@ -149,16 +150,6 @@ func TestRowSecuritySeesForwardedSettings(t *testing.T) {
 	assert.Empty(t, as(t, "clerk").Row(read), "the next caller has not said who it is")
 }
 
-func TestTheTokensAreTheOwnersAlone(t *testing.T) {
-	for _, role := range []string{"clerk", "stranger"} {
-		for _, sql := range []string{`TABLE narugn.door`, `SELECT narugn._connect_admin()`, `SELECT narugn._connect('admin')`, `SELECT narugn._prepare_login(true)`} {
-			as(t, role).Fails("42501", sql)
-			as(t, role).Fails("42501", `SELECT exec($1)`, sql)
-		}
-	}
-	assert.Empty(t, as(t, "auditor").Rows(`TABLE narugn.door`), "reading all data does not make an admin")
-}
-
 func TestASecurityDefinerFunctionLendsItsRightsForOneCall(t *testing.T) {
 	as(t, "Owner").Exec(`CREATE FUNCTION public.report(divisor int) RETURNS bigint LANGUAGE sql SECURITY DEFINER SET search_path = narugn
 		AS $$ SELECT count(*) FROM query_json('SELECT 1 / $1::int FROM private_t', params => ARRAY[divisor::text]) $$`)
@@ -170,10 +161,44 @@ func TestASecurityDefinerFunctionLendsItsRightsForOneCall(t *testing.T) {
 	assert.Empty(t, stranger.Row(openConnections))
 }
 
-func TestAUserCannotSpoilTheSharedLogin(t *testing.T) {
+func TestAWrapperOfAUsersLendsThatUsersRole(t *testing.T) {
+	as(t, "postgres").Exec(`CREATE FUNCTION public.as_clerk() RETURNS text LANGUAGE sql SECURITY DEFINER SET search_path = narugn
+		AS $$ SELECT exec('SELECT', '2,1'); ` + whoRuns + ` $$; ALTER FUNCTION public.as_clerk OWNER TO clerk`)
+	for _, role := range []string{"stranger", "boss", "postgres"} {
+		assert.Equal(t, "clerk", as(t, role).Row(`SELECT as_clerk()`), role)
+	}
+}
+
+func TestOneSessionServesManyRolesInTurn(t *testing.T) {
+	session := as(t, "postgres")
+	for i := range 12 {
+		role := fmt.Sprintf(`Tenant's "%d" é`, i)
+		as(t, "Owner").Exec(`CREATE ROLE ` + pgx.Identifier{role}.Sanitize() + ` IN ROLE narugn_user`)
+		session.Exec(`SET ROLE ` + pgx.Identifier{role}.Sanitize())
+		assert.Equal(t, role, session.Row(whoRuns))
+	}
+	assert.Equal(t, "t", session.Row(`SELECT cardinality("Extensions".dblink_get_connections()) <= 8`))
+	for i := range 12 {
+		as(t, "Owner").Exec(`DROP ROLE ` + pgx.Identifier{fmt.Sprintf(`Tenant's "%d" é`, i)}.Sanitize())
+	}
+}
+
+func TestThroughPgBouncerEachClientIsItself(t *testing.T) {
+	db := testgrid.Bounced(t, owners["a superuser"](t).Cell(1, 1).Database, "transaction")
+	for _, role := range []string{"ann", "chief", "bob", "ann"} {
+		want := strings.Replace(role, "chief", "postgres", 1)
+		assert.Equal(t, "= "+want+"\n", db.Psql(t, `BEGIN; SET LOCAL search_path = narugn; SET LOCAL ROLE `+role+`; SELECT output FROM execute_on('2,1', 'try', 'SELECT current_user'); COMMIT`).OK(t))
+	}
+}
+
+func TestWorkCannotSpoilItsLogin(t *testing.T) {
 	clerk := as(t, "clerk")
-	login := clerk.Row(whoRuns)
-	clerk.Exec(`SELECT exec($1, '2,1')`, fmt.Sprintf(`ALTER ROLE %[1]s PASSWORD 'changed'; ALTER ROLE %[1]s SET work_mem = '99MB'`, pgx.Identifier{login}.Sanitize()))
-	as(t, "postgres").Exec(`SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE usename = $1`, login)
-	assert.Equal(t, "4MB", clerk.Row(`SELECT memory FROM query('SHOW work_mem', '2,1') AS t(c cds, memory text)`))
+	for _, spoil := range []string{`PASSWORD 'changed'`, `SET work_mem = '99MB'`} {
+		login := clerk.Row(`SELECT name FROM query('SELECT session_user::text', '2,1') AS t(c cds, name text)`)
+		clerk.Exec(`SELECT exec($1, '2,1')`, `SET ROLE NONE; ALTER ROLE `+login+` `+spoil)
+		as(t, "postgres").Exec(`SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE usename = $1`, login)
+		assert.Equal(t, "4MB", clerk.Row(`SELECT memory FROM query('SHOW work_mem', '2,1') AS t(c cds, memory text)`))
+		assert.Equal(t, "clerk", clerk.Row(whoRuns), "and the role that it has left is back")
+		shared(t).Cell(2, 1).WaitRows(t, `SELECT count(*) FROM pg_stat_activity WHERE usename = '`+login+`'`, "0")
+	}
 }

@@ -63,19 +63,12 @@ func TestAGoodRunShowsNoSecret(t *testing.T) {
 	shown := strings.Join(superuser.Rows(`SELECT a::text FROM pg_stat_activity AS a UNION ALL SELECT c::text FROM cells AS c
 		UNION ALL SELECT m::text FROM narugn.member AS m UNION ALL SELECT s::text FROM pg_db_role_setting AS s`), "\n")
 	secrets := append(strings.Fields(read(t, g.SecretFile)), passwordPieces...)
-	for _, c := range g.Cells {
-		secrets = append(secrets, c.Rows(t, `SELECT unnest(ARRAY[admin_token, user_token]) FROM narugn.door`)...)
-	}
 
-	// The error of a call whose process has gone comes from a statement that holds a token.
 	g.Cell(1, 1).Kill(t)
 	shown += testgrid.Explain(new(as(t, "clerk").Fails("08001", whoRuns)))
 	g.Heal(t)
 
-	serverLog := read(t, g.Postgres.LogPath())
-	require.Contains(t, serverLog, "narugn._prepare_login", "statements are logged")
-	assert.NotRegexp(t, `(?i)ALTER ROLE narugn_login_\d+ PASSWORD '[0-9a-f-]{36}'`, serverLog)
-	shown += serverLog + g.Cell(1, 1).Log(t) + g.Cell(2, 1).Log(t)
+	shown += read(t, g.Postgres.LogPath()) + g.Cell(1, 1).Log(t) + g.Cell(2, 1).Log(t)
 	for _, secret := range secrets {
 		for line := range strings.Lines(shown) {
 			require.NotContains(t, line, secret)

@@ -64,21 +64,17 @@ func pgUpgrade(t *testing.T, cell *testgrid.Cell) {
 	cell.WaitRows(t, `SELECT data FROM narugn.query_json('TABLE ledger')`, `{"id": 7}`)
 }
 
+// From PostgreSQL 16 on, an owner has no say over the roles that it made before, until a superuser gives it that.
 func TestPgUpgradeToTheNextMajor(t *testing.T) {
-	cell := ownedCell(t, testgrid.Binary(t))
-	pgUpgrade(t, cell)
-	require.Equal(t, []string{"first"}, cell.As(t, "analyst", "analyst").Rows(t, usersCall))
-	cell.Exec(t, `SELECT narugn.execute_sync('logic', $1::text)`, workload.Logic("second"))
-	require.Equal(t, []string{"7"}, cell.Rows(t, `TABLE narugn_logic.ledger`))
-}
-
-// Release 0.1.0 did not make the owner an admin of the users' login, and from PostgreSQL 16 on only a superuser can.
-func TestPgUpgradeOfAReleasedCellToTheNextMajor(t *testing.T) {
-	cell := ownedCell(t, testgrid.ReleasedBinary(t, "0.1.0", releases["0.1.0"]))
-	pgUpgrade(t, cell)
-	analyst := cell.As(t, "analyst", "analyst")
-	followHint(t, cell.Database, testgrid.PgError(t, analyst.Try(t, usersCall)).Hint)
-	require.Equal(t, []string{"first"}, analyst.Rows(t, usersCall))
+	for _, binary := range []string{testgrid.Binary(t), testgrid.ReleasedBinary(t, "0.1.0", releases["0.1.0"])} {
+		cell := ownedCell(t, binary)
+		pgUpgrade(t, cell)
+		analyst := cell.As(t, "analyst", "analyst")
+		followHint(t, cell.Database, testgrid.PgError(t, analyst.Try(t, usersCall)).Hint)
+		require.Equal(t, []string{"first"}, analyst.Rows(t, usersCall))
+		cell.Exec(t, `SELECT narugn.execute_sync('logic', $1::text)`, workload.Logic("second"))
+		require.Equal(t, []string{"7"}, cell.Rows(t, `TABLE narugn_logic.ledger`))
+	}
 }
 
 func TestAnOwnerRestoresOnTheNextMajor(t *testing.T) {

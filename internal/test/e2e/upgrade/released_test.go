@@ -65,9 +65,17 @@ func TestAGridOfEveryReleaseOpensWhole(t *testing.T) {
 		require.Contains(t, g.Cells[0].Log(t), "version="+version)
 		var dumps []string
 		for _, cell := range g.Cells {
-			dumps = append(dumps, dump(t, cell.Database, "--exclude-table-data", "narugn.door", "--no-comments"))
+			// What the shared login owns cannot be restored on another server.
+			dumps = append(dumps, dump(t, cell.Database, "--exclude-table-data", "narugn.door", "--no-comments", "--exclude-table", "draft"))
 		}
-		t.Run(version+" in place", g.openWhole)
+		t.Run(version+" in place", func(t *testing.T) {
+			g.openWhole(t)
+			a := g.Cells[0]
+			assert.Equal(t, []string{"0|narugn_user"}, a.Rows(t, `SELECT count(*), (SELECT tableowner FROM pg_tables WHERE tablename = 'draft')
+				FROM pg_roles WHERE rolname ~ '^narugn_login_'`), "what the shared login owned is every user's, as it was")
+			assert.Equal(t, []string{"2"}, a.As(t, "analyst", "analyst").Rows(t, `UPDATE public.draft SET n = 2 RETURNING n`))
+			assert.NotContains(t, testgrid.Run(t, a.Tool(t, "pg_dump")).OK(t), "admin_token text")
+		})
 
 		server := testgrid.NewManagedServer(t)
 		server.Database("postgres").As(t, "app", "app").Exec(t, `CREATE ROLE narugn_user; CREATE ROLE narugn_admin`)
@@ -105,6 +113,8 @@ func storeGrid(t *testing.T, released string) *storedGrid {
 	a.Exec(t, `SELECT narugn.job_wait($1)`, a.Rows(t, `SELECT narugn.job_map('squares', '{100,200,300}')`)[0])
 
 	a.Exec(t, createAnalyst)
+	a.Exec(t, `SELECT narugn.exec('GRANT CREATE ON SCHEMA public TO narugn_user')`)
+	a.As(t, "analyst", "analyst").Exec(t, `SELECT narugn.exec('CREATE TABLE public.draft AS SELECT 1 AS n')`)
 	g.withSettings = strings.TrimSpace(z.As(t, "analyst", "analyst").Psql(t, `SET narugn.forward = 'app.tenant, work_mem';
 		SET app.tenant = 'acme'; SET work_mem = '5MB'; SET TimeZone = 'Asia/Tokyo'; SELECT narugn.job_submit('session', 1, 4, 1)`).OK(t))
 	g.onEveryCell = a.Rows(t, `SELECT narugn.job_each('book')`)[0]
