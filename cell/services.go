@@ -51,6 +51,7 @@ func (c *runningCell) wire() error {
 		_, _, err := c.db.Ping(ctx)
 		return err
 	}}
+	c.page.Rights = c.db.Server().Rights
 	c.page.Answer()
 	return nil
 }

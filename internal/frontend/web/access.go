@@ -15,6 +15,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/caller"
 )
 
 const (
@@ -56,7 +57,7 @@ func (s *server) requireLogin(next http.Handler) http.Handler {
 		role, password, _ := r.BasicAuth()
 		switch s.logIn(r.Context(), role, password) {
 		case accepted:
-			next.ServeHTTP(w, r)
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), viewerKey{}, role)))
 		case refused:
 			w.Header().Set("WWW-Authenticate", `Basic realm="Narugn", charset="UTF-8"`)
 			http.Error(w, "Log in with a role and password of the cell's database. The role must be a member of narugn_user or narugn_admin.", http.StatusUnauthorized)
@@ -64,6 +65,20 @@ func (s *server) requireLogin(next http.Handler) http.Handler {
 			http.Error(w, "The cell's database cannot check the login now. Try again, or use another cell's page.", http.StatusServiceUnavailable)
 		}
 	})
+}
+
+type viewerKey struct{}
+
+// viewer returns who has logged in to make a request. On loopback nobody does, and all is shown.
+func viewer(r *http.Request, from *Cell) caller.Identity {
+	role, loggedIn := r.Context().Value(viewerKey{}).(string)
+	if !loggedIn {
+		return caller.Identity{Rights: caller.Admin}
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), pollWait)
+	defer cancel()
+	rights, _ := from.Rights(ctx, role) // after an error they are the least
+	return caller.Identity{Rights: rights, Role: role}
 }
 
 type loginResult int

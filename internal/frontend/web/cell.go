@@ -5,6 +5,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/commit"
+	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/service/jobs"
 	"github.com/narugn/narugn/internal/service/stats"
 )
@@ -20,6 +21,8 @@ type Cell struct {
 	Ping func(context.Context) error
 	// LogIn has the cell's database check that a role has this password and may use Narugn.
 	LogIn func(ctx context.Context, role, password string) error
+	// Rights returns what a role may do.
+	Rights func(ctx context.Context, role string) (caller.Rights, error)
 }
 
 // Jobs is a cell's side of jobs.

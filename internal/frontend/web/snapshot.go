@@ -2,6 +2,7 @@ package web
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/narugn/narugn/grid"
@@ -76,13 +77,15 @@ const (
 	linkUnknown linkState = "unknown"
 )
 
-func (s *server) serveGrid(w http.ResponseWriter, _ *http.Request) {
+func (s *server) serveGrid(w http.ResponseWriter, r *http.Request) {
 	from, m := s.firstCell()
 	view := snapshot{Version: s.Version, Refresh: refreshInterval(0), Servers: []serverSnapshot{}, Cells: []cellSnapshot{}, Relays: []placeSnapshot{}, Jobs: []jobSnapshot{}}
 	if from == nil {
 		view.Notice = s.notReady()
 	} else {
 		view.fill(m, s.figures(from, m))
+		asker := viewer(r, from)
+		view.Jobs = slices.DeleteFunc(view.Jobs, func(job jobSnapshot) bool { return !asker.Controls(job.Submitter) })
 	}
 	writeJSON(w, view)
 }

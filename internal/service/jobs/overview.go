@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/caller"
 )
 
 // The most jobs of each sort in an [Overview].
@@ -15,7 +16,7 @@ const (
 	overviewEnded  = 5
 )
 
-// Overview is a cell's side of jobs at one moment. It holds no payload, result or error, so anyone may see it.
+// Overview is a cell's side of jobs at one moment. It holds no payload, result or error.
 type Overview struct {
 	// Slots is how many segments the cell can run at once, and Busy how many it runs now, for any home.
 	Slots int `json:"slots"`
@@ -37,6 +38,8 @@ type Brief struct {
 	WaitingFor string       `json:"waiting_for"`
 	// Seconds is how long the job has run, or ran.
 	Seconds float64 `json:"seconds"`
+	// Submitter decides who may see it.
+	Submitter caller.Identity `json:"-" cbor:"submitter"`
 }
 
 // SlotUse returns how many segments the cell runs now, and how many it can.
@@ -55,7 +58,7 @@ func (s *Service) Overview(ctx context.Context) (overview Overview, err error) {
 			SELECT id, task, kind, state, done, total,
 			       (SELECT coalesce(jsonb_agg(DISTINCT jsonb_build_array(o.x, o.y)), '[]')
 			          FROM jsonb_to_recordset(open) AS o(state text, x int, y int) WHERE o.state = 'running' AND job.state = 'running'),
-			       coalesce(waiting_for, ''), coalesce(extract(epoch FROM coalesce(ended_at, now()) - started_at), 0)::float8
+			       coalesce(waiting_for, ''), coalesce(extract(epoch FROM coalesce(ended_at, now()) - started_at), 0)::float8, submitted_by, admin
 			  FROM ((SELECT * FROM narugn.job WHERE state IN ('waiting', 'running') ORDER BY queued_in, submitted_at LIMIT $1)
 			        UNION ALL
 			        (SELECT * FROM narugn.job WHERE ended_at IS NOT NULL ORDER BY ended_at DESC LIMIT $2)) AS job
@@ -71,7 +74,9 @@ func (s *Service) Overview(ctx context.Context) (overview Overview, err error) {
 
 func scanBrief(row pgx.CollectableRow) (b Brief, err error) {
 	var atWork [][2]int32
-	err = row.Scan(&b.ID, &b.Task, &b.Kind, &b.State, &b.Done, &b.Total, &atWork, &b.WaitingFor, &b.Seconds)
+	var admin bool
+	err = row.Scan(&b.ID, &b.Task, &b.Kind, &b.State, &b.Done, &b.Total, &atWork, &b.WaitingFor, &b.Seconds, &b.Submitter.Role, &admin)
+	b.Submitter = identityOf(b.Submitter.Role, admin)
 	for _, at := range atWork {
 		b.AtWork = append(b.AtWork, grid.Coord{X: at[0], Y: at[1]})
 	}

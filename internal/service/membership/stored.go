@@ -82,6 +82,11 @@ func Place(ctx context.Context, conn Beginner, self *wire.Record, members []*wir
 		if err != nil {
 			return err
 		}
+		_, err = tx.Exec(ctx, `INSERT INTO narugn.change VALUES (narugn._change_id()::uuid, '', pg_catalog.now(), session_user, 'configuration', '', $1, 'committed')`,
+			fmt.Sprintf("make the database cell %v", grid.At(self)))
+		if err != nil {
+			return err
+		}
 		return write(ctx, tx, append(slices.DeleteFunc(slices.Clone(toStore(self, members)), func(r *wire.Record) bool { return r.GetId() == self.GetId() }), self))
 	})
 }

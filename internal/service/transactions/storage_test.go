@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -77,6 +78,24 @@ func TestAnOwnerThatIsNoSuperuserFinishesAUsersPreparedTransaction(t *testing.T)
 	assert.Equal(t, []commit.Prepared{prepared}, found, "another role's is not the cell's, whatever its name")
 	require.NoError(t, s.FinishPrepared(t.Context(), prepared, true))
 	assert.Len(t, admin.Rows(t, `TABLE done`), 1)
+}
+
+func TestACellDropsRecordsThatAreOldOrTooMany(t *testing.T) {
+	db := testgrid.NewDatabase(t)
+	s := start(t, db)
+	const add = `INSERT INTO narugn.change SELECT rpad(lpad(to_hex((extract(epoch FROM at) * 1000)::int8), 12, '0'), 32, '0')::uuid, '', at, '', '', '', '', 'committed'
+		FROM generate_series(1, $2::int) AS n, LATERAL (SELECT now() - $1::interval - n * interval '1 ms') AS made(at)`
+	for _, c := range []struct {
+		age   time.Duration
+		added int
+		kept  string
+	}{{KeptFor, 5, "0"}, {KeptFor - time.Hour, 5, "5"}, {time.Hour, KeptRecords, fmt.Sprint(KeptRecords)}} {
+		db.Exec(t, add, c.age, c.added)
+		_, err := s.prune(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, []string{c.kept}, db.Rows(t, `SELECT count(*) FROM narugn.change`))
+	}
+	assert.True(t, s.expiry.Stop(), "it comes back for the oldest by itself")
 }
 
 func TestAServersCellsShareHalfOfItsPreparedTransactions(t *testing.T) {

@@ -54,6 +54,7 @@ func TestEveryWriteIsOnRecord(t *testing.T) {
 	chief.Exec(`SELECT exec($$CREATE ROLE carol /* 987654 */ PASSWORD '987654'$$, '1,1')`)
 	requireLatest("chief|exec|CREATE ROLE carol  PASSWORD '...'|1,1|committed|1")
 
+	assert.Equal(t, "3", chief.Row(`SELECT count(*) FROM changes WHERE sql LIKE 'make the database cell%'`))
 	assert.Equal(t, "ann", ann.Row(`SELECT string_agg(DISTINCT role, ' ') FROM changes`))
 	assert.Equal(t, "bob", bob.Row(`SELECT string_agg(DISTINCT role, ' ') FROM changes`))
 	bobs := bob.Row(`SELECT min(id) FROM changes`)

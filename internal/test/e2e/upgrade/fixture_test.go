@@ -33,8 +33,7 @@ func TestADumpOfThisBuildOpensWhole(t *testing.T) {
 	cell.Exec(t, `INSERT INTO ledger SELECT generate_series(1, 100)`)
 	cell.Exec(t, `SELECT set_tag('region', 'eu')`)
 	workload.StartJob(t, cell.Database)
-	// The tokens end with the process, and are no use in a file that is kept.
-	path := dump(t, cell.Database, "--exclude-table-data", "narugn.door")
+	path := dump(t, cell.Database)
 	openWhole(t, path)
 
 	if *keepDump != "" {

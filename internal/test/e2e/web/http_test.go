@@ -100,6 +100,14 @@ func TestAProcessOnEveryAddressFromItsStartThroughAnOutage(t *testing.T) {
 		assert.Regexp(t, "^401 ", get(as(login)+"/"), login)
 	}
 
+	database.Exec(t, `SELECT narugn.execute_sync('logic', 'CREATE FUNCTION task_idle(bigint, bigint, text[]) RETURNS SETOF text LANGUAGE sql AS $$ SELECT NULL $$');
+		CREATE ROLE chief LOGIN PASSWORD 'sesame' IN ROLE narugn_admin`)
+	const submit = `SELECT narugn.job_submit('idle', 1, 1)`
+	others, own := database.Rows(t, submit)[0], database.As(t, "watcher", "sesame").Rows(t, submit)[0]
+	waitFor(t, as("watcher:sesame")+"/grid.json", own)
+	assert.NotContains(t, get(as("watcher:sesame")+"/grid.json"), others)
+	assert.Contains(t, get(as("chief:sesame")+"/grid.json"), others)
+
 	require.NoError(t, server.Stop(t.Context(), pgserver.Fast))
 	waitFor(t, open+"/readyz", "503 not ready: a cell is down")
 	assert.Equal(t, "200 ok\n", get(open+"/healthz"))
