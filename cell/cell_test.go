@@ -40,3 +40,10 @@ func TestEmbeddedCellsFormAGrid(t *testing.T) {
 	a.Exec(t, `SELECT narugn.exec('CREATE INDEX CONCURRENTLY ON t (n)', atomic => false)`)
 	a.WaitRows(t, `SELECT indisvalid FROM pg_index WHERE indrelid = 't'::regclass`, "t")
 }
+
+func TestSeveralDatabasesNeedOneMoreConnection(t *testing.T) {
+	config := cell.Config{Databases: []string{"dbname=a"}, SecretFile: "secret", MaxConnections: cell.MinConnections}
+	require.NoError(t, config.Check())
+	config.Databases = append(config.Databases, "dbname=b")
+	require.ErrorContains(t, config.Check(), "--max-connections 5 or more")
+}

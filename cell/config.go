@@ -41,7 +41,7 @@ const (
 	DefaultDeadAfter  = grid.DefaultDeadAfter
 )
 
-// MinConnections is the least that [Config.MaxConnections] can be.
+// MinConnections is the least that [Config.MaxConnections] can be. A process with several databases needs one more.
 const MinConnections = database.MinConnections
 
 // minDeadAfter is where ordinary scheduling delays begin to look like deaths.
@@ -108,6 +108,9 @@ func (c Config) withDefaults() (Config, error) {
 		return c, fmt.Errorf("a pool of %d is too small: give --pool 1 or more", c.Pool)
 	case c.MaxConnections != 0 && c.MaxConnections < MinConnections:
 		return c, fmt.Errorf("a process cannot work with %d connections to a server: give --max-connections %d or more", c.MaxConnections, MinConnections)
+	case c.MaxConnections == MinConnections && (c.Server != "" || len(c.Databases) > 1):
+		// A change on many cells keeps the caller's own open, and needs another connection for the rest.
+		return c, fmt.Errorf("a process cannot serve several databases with %d connections to their server: give --max-connections %d or more", MinConnections, MinConnections+1)
 	case c.Slots < 0 || c.Slots > maxSlots:
 		return c, fmt.Errorf("a cell cannot have %d slots: give --slots from 1 to %d", c.Slots, maxSlots)
 	case c.DeadAfter < minDeadAfter:

@@ -40,7 +40,8 @@ func (s *state) processCount() int {
 func (s *state) serveFlags() []string {
 	settings := s.Settings
 	if s.Private && settings.MaxConnections == 0 {
-		settings.MaxConnections = max(cell.MinConnections, len(s.Size.cells())/s.processCount()*(cmp.Or(settings.Pool, cell.DefaultPool)+1))
+		cells := len(s.Size.cells()) / s.processCount()
+		settings.MaxConnections = max(cell.MinConnections+min(cells-1, 1), cells*(cmp.Or(settings.Pool, cell.DefaultPool)+1))
 	}
 	return settings.flags()
 }
