@@ -156,7 +156,10 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $body
 BEGIN
     IF (starts_with(current_query(), ';') AND CASE WHEN starts_with(session_user, 'narugn_login_') THEN role = narugn._user_of(session_user)
                                                    ELSE pg_has_role(session_user, 'narugn_admin', 'MEMBER') END) IS NOT TRUE THEN
-        RAISE insufficient_privilege USING MESSAGE = 'only the cell''s process writes the record of changes';
+        -- A superuser's work can take another session user.
+        IF (starts_with(current_query(), ';') AND (SELECT rolsuper FROM pg_stat_get_activity(pg_backend_pid()) JOIN pg_roles ON oid = usesysid)) IS NOT TRUE THEN
+            RAISE insufficient_privilege USING MESSAGE = 'only the cell''s process writes the record of changes';
+        END IF;
     END IF;
     IF coordinator = '' THEN
         -- Each cell commits by itself. The calling cell has a row already, which tells how the whole has ended.

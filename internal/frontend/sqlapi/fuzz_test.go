@@ -20,9 +20,9 @@ import (
 	"github.com/narugn/narugn/grid/wire"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/frontend/listener"
-	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/service/calls"
 	"github.com/narugn/narugn/internal/service/transactions"
+	"github.com/narugn/narugn/internal/test/testgrid"
 )
 
 // recorder is a socket that keeps what is written to it.
@@ -36,14 +36,18 @@ func (r *recorder) Read(data []byte) (int, error)  { return r.sent.Read(data) }
 func (r *recorder) Write(data []byte) (int, error) { return r.written.Write(data) }
 func (*recorder) SetReadDeadline(time.Time) error  { return nil }
 
-// loneEndpoint belongs to a cell with no neighbour and no database, whose work does nothing.
+// loneEndpoint belongs to a cell with no neighbour, whose work does nothing.
 func loneEndpoint(t testing.TB) *Endpoint {
 	node := grid.NewNode(grid.Options{})
 	t.Cleanup(node.Close)
 	require.NoError(t, node.Join(&wire.Record{Id: "only", X: 1, Y: 1, Server: &wire.Server{Name: "main"}}, nil))
-	changes := transactions.New(node, &database.DB{}, commit.NewShared(), slog.New(slog.DiscardHandler))
+	empty := testgrid.NewDatabase(t)
+	server := empty.Own(t)
+	require.NoError(t, server.Start(t.Context()))
+	db := empty.Claim(t, server)
+	changes := transactions.New(node, db, commit.NewShared(), slog.New(slog.DiscardHandler))
 	t.Cleanup(changes.Close)
-	d := New(Services{Ready: func() bool { return true }, Node: node, Changes: changes, Calls: calls.New(calls.Config{Node: node, Changes: changes})})
+	d := New(Services{Ready: func() bool { return true }, Node: node, DB: db, Changes: changes, Calls: calls.New(calls.Config{Node: node, Changes: changes})})
 	for name := range d.operations {
 		if !slices.Contains([]string{"query", "query_json", "query_columns", "exec", "execute", "last_call"}, name) {
 			delete(d.operations, name)
@@ -58,7 +62,7 @@ func loneEndpoint(t testing.TB) *Endpoint {
 // converse runs a session that sends the given bytes and hangs up, and returns how many answers it got and their errors' codes.
 func converse(t *testing.T, d *Endpoint, sent []byte) (answers int, codes []string) {
 	socket := &recorder{sent: bytes.NewReader(sent)}
-	_ = d.serve(t.Context(), &listener.Conn{Net: socket}, ticket{Identity: caller.Identity{Rights: caller.Admin}}) // the end of the input is an error too
+	_ = d.serve(t.Context(), &listener.Conn{Net: socket}, ticket{Identity: caller.Identity{Rights: caller.Admin, Role: "postgres"}}) // the end of the input is an error too
 	frontend, complete := pgproto3.NewFrontend(&socket.written, io.Discard), false
 	for {
 		message, err := frontend.Receive()

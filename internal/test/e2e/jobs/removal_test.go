@@ -23,7 +23,7 @@ func TestDeleteTakesManyJobsOfAnyHomeAndState(t *testing.T) {
 	job{t: t, on: a.Database, id: ids[2]}.awaitBackends(1)
 
 	a.Exec(t, `CREATE ROLE deleter LOGIN PASSWORD 'deleter' IN ROLE narugn_user`)
-	requireFault(t, as(t, a, "deleter").Try(t, `SELECT narugn.job_delete(VARIADIC $1::uuid[])`, ids), "42501", "submitted by an admin")
+	requireFault(t, as(t, a, "deleter").Try(t, `SELECT narugn.job_delete(VARIADIC $1::uuid[])`, ids), "42501", "submitted by another role")
 	requireFault(t, a.Try(t, `SELECT narugn.job_delete($1, NULL)`, ids[0]), "22023", "NULL")
 	a.Exec(t, `SELECT narugn.job_delete(VARIADIC '{}'::uuid[])`)
 	a.Exec(t, `SELECT narugn.job_delete(VARIADIC $1::uuid[])`, ids)

@@ -57,7 +57,7 @@ func TestJobsHaveTheirSubmittersRights(t *testing.T) {
 			`UPDATE narugn.job SET admin = true`,
 			`TABLE narugn.job_result`,
 			`TABLE narugn.job_item`,
-			`SELECT narugn._job_store(NULL)`,
+			`SELECT narugn._job_store(ROW(NULL, NULL))`,
 			`INSERT INTO narugn.job_batch VALUES (gen_random_uuid(), true, 1, '{}')`,
 		} {
 			requireFault(t, member.Try(t, sql), "42501", "permission denied")
