@@ -9,9 +9,11 @@ import (
 	"github.com/narugn/narugn/internal/frontend/web"
 	"github.com/narugn/narugn/internal/service/calls"
 	"github.com/narugn/narugn/internal/service/deploy"
+	"github.com/narugn/narugn/internal/service/drift"
 	"github.com/narugn/narugn/internal/service/fleet"
 	"github.com/narugn/narugn/internal/service/jobs"
 	"github.com/narugn/narugn/internal/service/membership"
+	"github.com/narugn/narugn/internal/service/migrate"
 	"github.com/narugn/narugn/internal/service/notify"
 	"github.com/narugn/narugn/internal/service/stats"
 	"github.com/narugn/narugn/internal/service/transactions"
@@ -44,7 +46,12 @@ func (c *runningCell) wire() error {
 		Admit: func(ctx context.Context) error { return s.Changes.Admit(ctx, nil, false) },
 		Tasks: tasks, Observe: s.Stats.Segments.Observe, Logger: c.logger,
 	})
-	c.loops = append(c.loops, s.Changes.Prune, s.Deploy.Follow, s.Deploy.Sweep, s.Notify.Run, s.Jobs.Run)
+	s.Migrate = migrate.New(c.ctx, migrate.Config{
+		Node: c.node, DB: c.db, Changes: s.Changes, Ready: s.Ready, AwaitSchema: s.Membership.AwaitSchema,
+		OnMigrated: s.Deploy.FollowNow, Logger: c.logger,
+	})
+	s.Drift = drift.New(c.node, c.db)
+	c.loops = append(c.loops, s.Changes.Prune, s.Deploy.Follow, s.Deploy.Sweep, s.Notify.Run, s.Jobs.Run, s.Migrate.Lead, s.Migrate.Welcome)
 
 	c.endpoint = sqlapi.New(*s)
 	c.page = &web.Cell{Node: c.node, Stats: s.Stats, Jobs: s.Jobs, Unfinished: s.Changes.Unfinished, LogIn: c.checkLogin, Ping: func(ctx context.Context) error {
@@ -52,6 +59,7 @@ func (c *runningCell) wire() error {
 		return err
 	}}
 	c.page.Rights = c.db.Server().Rights
+	c.page.Rollouts = s.Migrate.Overview
 	c.page.Answer()
 	return nil
 }

@@ -35,6 +35,7 @@ func (n *Node) Join(self *wire.Record, members []*wire.Record) error {
 	n.host.views[self.GetServer().GetId()] = v
 	r := cloneRecord(n.self)
 	r.Id, r.X, r.Y, r.Server, r.Tags, r.Joining = self.GetId(), self.GetX(), self.GetY(), self.GetServer(), self.GetTags(), self.GetJoining()
+	r.AwaitsSchema = self.GetAwaitsSchema()
 	r.Counter, r.Moves = max(self.GetCounter(), known.GetCounter())+1, self.GetMoves()
 	if known.GetMoves() > r.GetMoves() {
 		r.Moves = known.GetMoves() + 1
@@ -128,6 +129,7 @@ func Stored(r *wire.Record) *wire.Record {
 	kept.Counter = max(kept.GetCounter(), 1) - 1
 	kept.Boot, kept.Process, kept.Started, kept.Links, kept.Problem, kept.Behind, kept.Refusals = 0, 0, 0, 0, "", "", nil
 	kept.Unfinished, kept.Awaits, kept.Pool, kept.Capacity = "", nil, 0, 0
+	kept.SchemaVersion, kept.MigrationProblem, kept.WroteRollouts = "", "", false
 	return kept
 }
 

@@ -267,6 +267,8 @@ func (m *Map) State(member *Member) (State, string) {
 		return StateDown, member.Problem + m.awaited(member)
 	case member.Unfinished != "":
 		return StateBehind, member.Unfinished
+	case member.AwaitsSchema:
+		return StateBehind, cmp.Or(member.MigrationProblem, "it is new, and is getting the grid's schema")
 	case LogicOf(member.Record) != m.Logic:
 		return StateBehind, cmp.Or(member.Behind, fmt.Sprintf("it has Logic version %d and is catching up with version %d", member.LogicVersion, m.Logic.Number))
 	case member.Joining:

@@ -31,7 +31,7 @@ func ParseFragment(file, text string) (*Fragment, error) {
 	if strings.ContainsFunc(file, func(r rune) bool { return unicode.IsControl(r) || r == unicode.ReplacementChar }) {
 		return nil, &Error{Err: errors.New("a file's name has a control character or is not UTF-8: " + strings.ToValidUTF8(file, "?")), Hint: "Rename it."}
 	}
-	text, err := clean(file, text)
+	text, err := Clean(file, text)
 	if err != nil {
 		return nil, err
 	}

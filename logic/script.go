@@ -94,7 +94,7 @@ func Parse(text string) (*Script, error) {
 	if len(text) > MaxScriptBytes {
 		return nil, tooLarge()
 	}
-	text, err := clean("", text)
+	text, err := Clean("", text)
 	if err != nil {
 		return nil, err
 	}
@@ -113,8 +113,9 @@ func tooLarge() error {
 	return &Error{Err: ErrTooLarge, Hint: "Keep bulk data out of Logic: load it into State afterwards."}
 }
 
-// clean undoes what editors add. A file that mixes line ends is left alone, since there a CR can be part of a value.
-func clean(file, text string) (string, error) {
+// Clean undoes what editors add to a file of SQL, and refuses one that is not UTF-8 with an [*Error].
+// A file that mixes line ends is left alone, since there a CR can be part of a value.
+func Clean(file, text string) (string, error) {
 	text = strings.TrimPrefix(text, "\uFEFF")
 	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
 		lines := strings.Split(text, "\n")

@@ -49,7 +49,7 @@ libpq's PG* variables. Exit status: 0 complete, 1 failed, 2 wrong usage, 3 parti
 	root.AddGroup(
 		&cobra.Group{ID: groupLocal, Title: "A grid on this machine:"},
 		&cobra.Group{ID: groupCalls, Title: "Calls:"},
-		&cobra.Group{ID: groupWork, Title: "Logic and jobs:"},
+		&cobra.Group{ID: groupWork, Title: "Migrations, Logic and jobs:"},
 		&cobra.Group{ID: groupSetup, Title: "Running and setting up cells:"},
 	)
 	root.SetFlagErrorFunc(explainDash)

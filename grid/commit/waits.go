@@ -44,6 +44,11 @@ type waitsCache struct {
 
 const waitsFresh = 20 * time.Millisecond
 
+// Waits returns who waits for whom on the cell's server.
+func (m *Manager) Waits(ctx context.Context) ([]Wait, error) {
+	return m.readWaits(ctx, time.Now().Add(-waitsFresh))
+}
+
 // readWaits returns a reading that is newer than a time.
 func (m *Manager) readWaits(ctx context.Context, after time.Time) ([]Wait, error) {
 	cache := &m.waits

@@ -9,12 +9,11 @@
 package wire
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -253,40 +252,45 @@ func (x *Server) GetLocalConnstr() string {
 
 // What a cell says of itself. A record is never changed once it is shared.
 type Record struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Counter       uint64                 `protobuf:"varint,2,opt,name=counter,proto3" json:"counter,omitempty"`
-	Boot          uint64                 `protobuf:"fixed64,3,opt,name=boot,proto3" json:"boot,omitempty"`      // random at each start
-	Removed       bool                   `protobuf:"varint,4,opt,name=removed,proto3" json:"removed,omitempty"` // a tombstone, which any cell can write and nothing overrides
-	X             int32                  `protobuf:"zigzag32,5,opt,name=x,proto3" json:"x,omitempty"`
-	Y             int32                  `protobuf:"zigzag32,6,opt,name=y,proto3" json:"y,omitempty"`
-	Server        *Server                `protobuf:"bytes,7,opt,name=server,proto3" json:"server,omitempty"`
-	Database      string                 `protobuf:"bytes,8,opt,name=database,proto3" json:"database,omitempty"`
-	Address       string                 `protobuf:"bytes,9,opt,name=address,proto3" json:"address,omitempty"`
-	SqlAddress    string                 `protobuf:"bytes,10,opt,name=sql_address,json=sqlAddress,proto3" json:"sql_address,omitempty"`
-	HttpAddress   string                 `protobuf:"bytes,11,opt,name=http_address,json=httpAddress,proto3" json:"http_address,omitempty"`
-	Links         uint32                 `protobuf:"varint,12,opt,name=links,proto3" json:"links,omitempty"` // a bit for each direction with a live link
-	Tags          map[string]string      `protobuf:"bytes,13,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Problem       string                 `protobuf:"bytes,14,opt,name=problem,proto3" json:"problem,omitempty"` // why its database cannot be used
-	LogicVersion  uint64                 `protobuf:"varint,15,opt,name=logic_version,json=logicVersion,proto3" json:"logic_version,omitempty"`
-	LogicHash     string                 `protobuf:"bytes,16,opt,name=logic_hash,json=logicHash,proto3" json:"logic_hash,omitempty"`
-	Behind        string                 `protobuf:"bytes,17,opt,name=behind,proto3" json:"behind,omitempty"` // why it cannot take the grid's Logic
-	Tasks         []string               `protobuf:"bytes,18,rep,name=tasks,proto3" json:"tasks,omitempty"`   // the program and Go tasks that it offers
-	Slots         uint32                 `protobuf:"varint,19,opt,name=slots,proto3" json:"slots,omitempty"`
-	Started       int64                  `protobuf:"varint,20,opt,name=started,proto3" json:"started,omitempty"`                                                                             // only settles which of two living copies yields
-	Refusals      map[uint32]string      `protobuf:"bytes,21,rep,name=refusals,proto3" json:"refusals,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // by direction: why the neighbour there answers, but is not linked
-	Process       uint64                 `protobuf:"fixed64,22,opt,name=process,proto3" json:"process,omitempty"`                                                                            // the same for all the nodes of one process, and random at each start
-	Vacant        bool                   `protobuf:"varint,23,opt,name=vacant,proto3" json:"vacant,omitempty"`                                                                               // a relay, which has no database; with no boot, it says that the place has no relay
-	KeepsPlace    bool                   `protobuf:"varint,24,opt,name=keeps_place,json=keepsPlace,proto3" json:"keeps_place,omitempty"`                                                     // its process passes calls on through the vacant places of its server
-	Joining       bool                   `protobuf:"varint,25,opt,name=joining,proto3" json:"joining,omitempty"`                                                                             // it is new, and calls with no target leave it out until it has caught up
-	Moves         uint64                 `protobuf:"varint,26,opt,name=moves,proto3" json:"moves,omitempty"`                                                                                 // times that another database has taken over the cell, as after a restore
-	DatabaseId    uint32                 `protobuf:"varint,27,opt,name=database_id,json=databaseId,proto3" json:"database_id,omitempty"`
-	Pool          uint64                 `protobuf:"fixed64,28,opt,name=pool,proto3" json:"pool,omitempty"`                                                                              // the same for the cells that share their connections
-	Capacity      uint32                 `protobuf:"varint,29,opt,name=capacity,proto3" json:"capacity,omitempty"`                                                                       // how many of those cells one change can hold open at once
-	Unfinished    string                 `protobuf:"bytes,30,opt,name=unfinished,proto3" json:"unfinished,omitempty"`                                                                    // why it is behind with a change
-	Awaits        map[string]uint32      `protobuf:"bytes,31,rep,name=awaits,proto3" json:"awaits,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"` // by a cell's id: how many of the changes that this one has committed wait for it
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	Id               string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Counter          uint64                 `protobuf:"varint,2,opt,name=counter,proto3" json:"counter,omitempty"`
+	Boot             uint64                 `protobuf:"fixed64,3,opt,name=boot,proto3" json:"boot,omitempty"`      // random at each start
+	Removed          bool                   `protobuf:"varint,4,opt,name=removed,proto3" json:"removed,omitempty"` // a tombstone, which any cell can write and nothing overrides
+	X                int32                  `protobuf:"zigzag32,5,opt,name=x,proto3" json:"x,omitempty"`
+	Y                int32                  `protobuf:"zigzag32,6,opt,name=y,proto3" json:"y,omitempty"`
+	Server           *Server                `protobuf:"bytes,7,opt,name=server,proto3" json:"server,omitempty"`
+	Database         string                 `protobuf:"bytes,8,opt,name=database,proto3" json:"database,omitempty"`
+	Address          string                 `protobuf:"bytes,9,opt,name=address,proto3" json:"address,omitempty"`
+	SqlAddress       string                 `protobuf:"bytes,10,opt,name=sql_address,json=sqlAddress,proto3" json:"sql_address,omitempty"`
+	HttpAddress      string                 `protobuf:"bytes,11,opt,name=http_address,json=httpAddress,proto3" json:"http_address,omitempty"`
+	Links            uint32                 `protobuf:"varint,12,opt,name=links,proto3" json:"links,omitempty"` // a bit for each direction with a live link
+	Tags             map[string]string      `protobuf:"bytes,13,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Problem          string                 `protobuf:"bytes,14,opt,name=problem,proto3" json:"problem,omitempty"` // why its database cannot be used
+	LogicVersion     uint64                 `protobuf:"varint,15,opt,name=logic_version,json=logicVersion,proto3" json:"logic_version,omitempty"`
+	LogicHash        string                 `protobuf:"bytes,16,opt,name=logic_hash,json=logicHash,proto3" json:"logic_hash,omitempty"`
+	Behind           string                 `protobuf:"bytes,17,opt,name=behind,proto3" json:"behind,omitempty"` // why it cannot take the grid's Logic
+	Tasks            []string               `protobuf:"bytes,18,rep,name=tasks,proto3" json:"tasks,omitempty"`   // the program and Go tasks that it offers
+	Slots            uint32                 `protobuf:"varint,19,opt,name=slots,proto3" json:"slots,omitempty"`
+	Started          int64                  `protobuf:"varint,20,opt,name=started,proto3" json:"started,omitempty"`                                                                             // only settles which of two living copies yields
+	Refusals         map[uint32]string      `protobuf:"bytes,21,rep,name=refusals,proto3" json:"refusals,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"` // by direction: why the neighbour there answers, but is not linked
+	Process          uint64                 `protobuf:"fixed64,22,opt,name=process,proto3" json:"process,omitempty"`                                                                            // the same for all the nodes of one process, and random at each start
+	Vacant           bool                   `protobuf:"varint,23,opt,name=vacant,proto3" json:"vacant,omitempty"`                                                                               // a relay, which has no database; with no boot, it says that the place has no relay
+	KeepsPlace       bool                   `protobuf:"varint,24,opt,name=keeps_place,json=keepsPlace,proto3" json:"keeps_place,omitempty"`                                                     // its process passes calls on through the vacant places of its server
+	Joining          bool                   `protobuf:"varint,25,opt,name=joining,proto3" json:"joining,omitempty"`                                                                             // it is new, and calls with no target leave it out until it has caught up
+	Moves            uint64                 `protobuf:"varint,26,opt,name=moves,proto3" json:"moves,omitempty"`                                                                                 // times that another database has taken over the cell, as after a restore
+	DatabaseId       uint32                 `protobuf:"varint,27,opt,name=database_id,json=databaseId,proto3" json:"database_id,omitempty"`
+	Pool             uint64                 `protobuf:"fixed64,28,opt,name=pool,proto3" json:"pool,omitempty"`                                                                              // the same for the cells that share their connections
+	Capacity         uint32                 `protobuf:"varint,29,opt,name=capacity,proto3" json:"capacity,omitempty"`                                                                       // how many of those cells one change can hold open at once
+	Unfinished       string                 `protobuf:"bytes,30,opt,name=unfinished,proto3" json:"unfinished,omitempty"`                                                                    // why it is behind with a change
+	Awaits           map[string]uint32      `protobuf:"bytes,31,rep,name=awaits,proto3" json:"awaits,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"` // by a cell's id: how many of the changes that this one has committed wait for it
+	AwaitsSchema     bool                   `protobuf:"varint,32,opt,name=awaits_schema,json=awaitsSchema,proto3" json:"awaits_schema,omitempty"`                                           // it is joining, and gets the grid's migrations before its Logic
+	SchemaVersion    string                 `protobuf:"bytes,33,opt,name=schema_version,json=schemaVersion,proto3" json:"schema_version,omitempty"`                                         // the last migration that it is known to have
+	MigrationProblem string                 `protobuf:"bytes,34,opt,name=migration_problem,json=migrationProblem,proto3" json:"migration_problem,omitempty"`                                // why its last migration failed
+	Rollouts         uint64                 `protobuf:"varint,35,opt,name=rollouts,proto3" json:"rollouts,omitempty"`                                                                       // the revision of the rollouts that it stores, if it does
+	WroteRollouts    bool                   `protobuf:"varint,36,opt,name=wrote_rollouts,json=wroteRollouts,proto3" json:"wrote_rollouts,omitempty"`                                        // it made that revision, and did not copy it
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
@@ -534,6 +538,41 @@ func (x *Record) GetAwaits() map[string]uint32 {
 		return x.Awaits
 	}
 	return nil
+}
+
+func (x *Record) GetAwaitsSchema() bool {
+	if x != nil {
+		return x.AwaitsSchema
+	}
+	return false
+}
+
+func (x *Record) GetSchemaVersion() string {
+	if x != nil {
+		return x.SchemaVersion
+	}
+	return ""
+}
+
+func (x *Record) GetMigrationProblem() string {
+	if x != nil {
+		return x.MigrationProblem
+	}
+	return ""
+}
+
+func (x *Record) GetRollouts() uint64 {
+	if x != nil {
+		return x.Rollouts
+	}
+	return 0
+}
+
+func (x *Record) GetWroteRollouts() bool {
+	if x != nil {
+		return x.WroteRollouts
+	}
+	return false
 }
 
 // Opens a connection: from the dialler, back, and from the dialler once more with its verdict.
@@ -1173,7 +1212,8 @@ const file_wire_proto_rawDesc = "" +
 	"\tfull_name\x18\x04 \x01(\tR\bfullName\x12\x18\n" +
 	"\apolygon\x18\x05 \x01(\tR\apolygon\x12\x18\n" +
 	"\aconnstr\x18\x06 \x01(\tR\aconnstr\x12#\n" +
-	"\rlocal_connstr\x18\a \x01(\tR\flocalConnstr\"\xc5\b\n" +
+	"\rlocal_connstr\x18\a \x01(\tR\flocalConnstr\"\x81\n" +
+	"\n" +
 	"\x06Record\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acounter\x18\x02 \x01(\x04R\acounter\x12\x12\n" +
@@ -1212,7 +1252,12 @@ const file_wire_proto_rawDesc = "" +
 	"\n" +
 	"unfinished\x18\x1e \x01(\tR\n" +
 	"unfinished\x127\n" +
-	"\x06awaits\x18\x1f \x03(\v2\x1f.narugn.grid.Record.AwaitsEntryR\x06awaits\x1a7\n" +
+	"\x06awaits\x18\x1f \x03(\v2\x1f.narugn.grid.Record.AwaitsEntryR\x06awaits\x12#\n" +
+	"\rawaits_schema\x18  \x01(\bR\fawaitsSchema\x12%\n" +
+	"\x0eschema_version\x18! \x01(\tR\rschemaVersion\x12+\n" +
+	"\x11migration_problem\x18\" \x01(\tR\x10migrationProblem\x12\x1a\n" +
+	"\brollouts\x18# \x01(\x04R\brollouts\x12%\n" +
+	"\x0ewrote_rollouts\x18$ \x01(\bR\rwroteRollouts\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +

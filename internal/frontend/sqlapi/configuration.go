@@ -103,7 +103,7 @@ func (e *Endpoint) listCells(_ context.Context, r *request, _ rpc.None) error {
 			C: member.At.String(), Server: member.GetServer().GetName(), Database: member.Database, Address: member.Address,
 			Connstr: member.GetServer().GetConnstr(), Tags: member.Tags, Neighbours: []string{}, LogicVersion: member.LogicVersion,
 			LastSeen: member.LastSeen, SQLAddress: member.SqlAddress, HTTPAddress: member.HttpAddress, Polygon: member.GetServer().GetPolygon(),
-			Stuck: member.Behind != "",
+			Stuck: member.Behind != "" && !member.AwaitsSchema || member.AwaitsSchema && member.MigrationProblem != "",
 		}
 		if row.State, row.Problem = m.State(member); member.Reachable {
 			row.LastSeen = now

@@ -15,8 +15,10 @@ import (
 	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/service/calls"
 	"github.com/narugn/narugn/internal/service/deploy"
+	"github.com/narugn/narugn/internal/service/drift"
 	"github.com/narugn/narugn/internal/service/jobs"
 	"github.com/narugn/narugn/internal/service/membership"
+	"github.com/narugn/narugn/internal/service/migrate"
 	"github.com/narugn/narugn/internal/service/notify"
 	"github.com/narugn/narugn/internal/service/stats"
 	"github.com/narugn/narugn/internal/service/transactions"
@@ -31,8 +33,10 @@ type Services struct {
 	Calls      *calls.Service
 	Changes    *transactions.Service
 	Deploy     *deploy.Service
+	Drift      *drift.Service
 	Jobs       *jobs.Service
 	Membership *membership.Service
+	Migrate    *migrate.Service
 	Notify     *notify.Service
 	Stats      *stats.Service
 }
@@ -70,6 +74,7 @@ func New(services Services) *Endpoint {
 	e.bindConfiguration()
 	e.bindLogic()
 	e.bindJobs()
+	e.bindMigrations()
 	e.bindMonitoring()
 	e.bindTransactions()
 	return e

@@ -7,6 +7,7 @@ import (
 	"github.com/narugn/narugn/grid/commit"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/service/jobs"
+	"github.com/narugn/narugn/internal/service/migrate"
 	"github.com/narugn/narugn/internal/service/stats"
 )
 
@@ -17,6 +18,8 @@ type Cell struct {
 	Jobs  Jobs
 	// Unfinished lists the changes that the cell has not finished, and the cells that its own wait for.
 	Unfinished func() []commit.Unfinished
+	// Rollouts, if it is set, lists the migrations' rollouts, if the cell leads them.
+	Rollouts func() []migrate.Progress
 	// Ping reads an answer from the cell's database.
 	Ping func(context.Context) error
 	// LogIn has the cell's database check that a role has this password and may use Narugn.

@@ -28,6 +28,8 @@ var (
 	cellState         = describeCell("cell_state", "1 for the state that the cell is in, and 0 for the others.", "state")
 	cellLinks         = describeCell("cell_links", "Links to the cell's neighbours.", "state")
 	logicVersion      = describeCell("logic_version", "The version of Logic that the cell has.")
+	schemaVersion     = describeCell("schema_version", "1 for the last migration that the cell is known to have.", "version")
+	migrationFailed   = describeCell("migration_failed", "1 if the cell's last migration has failed or was refused.")
 	callSeconds       = describeCell("call_duration_seconds", "The cell's own work for calls, whichever cell made them.")
 	callErrors        = describeCell("call_errors_total", "Calls whose work on the cell failed.")
 	segmentSeconds    = describeCell("segment_duration_seconds", "Segments of jobs that the cell ran.")
@@ -122,6 +124,10 @@ func (out samples) cell(m *grid.Map, c *Cell) {
 	out.gauge(cellLinks, bits.OnesCount32(self.Links), cell, "up")
 	out.gauge(cellLinks, cut, cell, "cut")
 	out.gauge(logicVersion, int(self.LogicVersion), cell)
+	if self.SchemaVersion != "" {
+		out.gauge(schemaVersion, 1, cell, self.SchemaVersion)
+		out.gauge(migrationFailed, min(len(self.MigrationProblem), 1), cell)
+	}
 	out.meter(callSeconds, callErrors, &c.Stats.Calls, cell)
 	out.meter(segmentSeconds, segmentErrors, &c.Stats.Segments, cell)
 	pool := c.Stats.Sample().Pool

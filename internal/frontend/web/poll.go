@@ -8,6 +8,7 @@ import (
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/internal/service/jobs"
+	"github.com/narugn/narugn/internal/service/migrate"
 	"github.com/narugn/narugn/internal/service/stats"
 )
 
@@ -24,7 +25,8 @@ const (
 type figures struct {
 	stats.Sample
 	jobs.Overview
-	JobsUnread bool `json:"jobs_unread,omitempty"`
+	JobsUnread bool               `json:"jobs_unread,omitempty"`
+	Rollouts   []migrate.Progress `json:"-" cbor:"rollouts,omitempty"`
 }
 
 // pollResult is the last figures of each cell that answered. Its map is replaced, never changed.
@@ -39,7 +41,11 @@ func (c *Cell) answerPoll(ctx context.Context, _ *grid.Task, _ rpc.None) (figure
 	defer cancel()
 	sample := c.Stats.Sample() // first, or reading the jobs would show as a busy connection
 	overview, err := c.Jobs.Overview(limited)
-	return figures{sample, overview, err != nil}, nil
+	f := figures{Sample: sample, Overview: overview, JobsUnread: err != nil}
+	if c.Rollouts != nil {
+		f.Rollouts = c.Rollouts()
+	}
+	return f, nil
 }
 
 // refreshInterval is how often a grid of some size is asked, which keeps it to 500 answers a second.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/service/jobs"
+	"github.com/narugn/narugn/internal/service/migrate"
 )
 
 // snapshot is grid.json: all that the page draws.
@@ -15,13 +16,14 @@ type snapshot struct {
 	// Refresh is how long to wait before asking again.
 	Refresh time.Duration `json:"refresh"`
 	// Notice says why there are no cells.
-	Notice  string           `json:"notice,omitempty"`
-	From    place            `json:"from"`
-	Logic   uint64           `json:"logic"`
-	Servers []serverSnapshot `json:"servers"`
-	Cells   []cellSnapshot   `json:"cells"`
-	Relays  []placeSnapshot  `json:"relays"`
-	Jobs    []jobSnapshot    `json:"jobs"`
+	Notice   string            `json:"notice,omitempty"`
+	From     place             `json:"from"`
+	Logic    uint64            `json:"logic"`
+	Servers  []serverSnapshot  `json:"servers"`
+	Cells    []cellSnapshot    `json:"cells"`
+	Relays   []placeSnapshot   `json:"relays"`
+	Jobs     []jobSnapshot     `json:"jobs"`
+	Rollouts []rolloutSnapshot `json:"rollouts,omitempty"`
 }
 
 // place is x, then y.
@@ -57,6 +59,9 @@ type cellSnapshot struct {
 	LastSeen time.Time         `json:"last_seen,omitzero"`
 	Logic    uint64            `json:"logic"`
 	Tags     map[string]string `json:"tags,omitempty"`
+	// Schema is the last migration that the cell is known to have, and MigrationProblem why the next has failed.
+	Schema           string `json:"schema,omitempty"`
+	MigrationProblem string `json:"migration_problem,omitempty"`
 	// Figures are missing if the cell did not answer.
 	Figures *figures `json:"figures,omitempty"`
 }
@@ -65,6 +70,19 @@ type jobSnapshot struct {
 	jobs.Brief
 	Home   place   `json:"home"`
 	AtWork []place `json:"at_work"`
+}
+
+type rolloutSnapshot struct {
+	migrate.Progress
+	AtWork []place `json:"at_work"`
+}
+
+func placesOf(cells []grid.Coord) []place {
+	places := make([]place, len(cells))
+	for i, at := range cells {
+		places[i] = placeOf(at)
+	}
+	return places
 }
 
 type linkState string
@@ -106,10 +124,14 @@ func (view *snapshot) fill(m *grid.Map, all map[grid.Coord]figures) {
 		cell := cellSnapshot{
 			placeSnapshot: snapshotOf(m, member.At), Server: servers[id], Database: member.Database, Address: member.Address,
 			LastSeen: member.LastSeen, Logic: member.LogicVersion, Tags: member.Tags,
+			Schema: member.SchemaVersion, MigrationProblem: member.MigrationProblem,
 		}
 		cell.State, cell.Problem = m.State(member)
 		if f, answered := all[member.At]; answered && member.Reachable {
 			view.addJobs(cell.At, f.Jobs)
+			for _, progress := range f.Rollouts {
+				view.Rollouts = append(view.Rollouts, rolloutSnapshot{progress, placesOf(progress.AtWork)})
+			}
 			f.Jobs = nil
 			cell.Figures = &f
 		}
@@ -124,11 +146,7 @@ func (view *snapshot) fill(m *grid.Map, all map[grid.Coord]figures) {
 
 func (view *snapshot) addJobs(home place, briefs []jobs.Brief) {
 	for _, brief := range briefs {
-		job := jobSnapshot{Brief: brief, Home: home, AtWork: []place{}}
-		for _, at := range brief.AtWork {
-			job.AtWork = append(job.AtWork, placeOf(at))
-		}
-		view.Jobs = append(view.Jobs, job)
+		view.Jobs = append(view.Jobs, jobSnapshot{Brief: brief, Home: home, AtWork: placesOf(brief.AtWork)})
 	}
 }
 

@@ -163,10 +163,11 @@ func attempt(ctx context.Context, tx pgx.Tx, statement string) error {
 }
 
 // Detach clears what a copy of a cell's database has that is the original's
-// alone: the way to its process, and its jobs and unfinished changes, which would otherwise run twice.
+// alone: the way to its process, and its jobs, rollouts and unfinished changes, which would otherwise run twice.
 func Detach(ctx context.Context, tx pgx.Tx) error {
 	_, err := tx.Exec(ctx, `TRUNCATE narugn.door, narugn.outbox, narugn.job, narugn.job_item, narugn.job_result, narugn.job_batch,
-		narugn.change_decision, narugn.change_verdict, narugn.change_note`)
+		narugn.change_decision, narugn.change_verdict, narugn.change_note,
+		narugn.rollout, narugn.rollout_folder, narugn.migration, narugn.migration_state`)
 	return err
 }
 

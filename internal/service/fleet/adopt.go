@@ -30,6 +30,8 @@ type Adoption struct {
 	Connstr string
 	// Tags are given to the new cells.
 	Tags map[string]string
+	// Migrate has each new cell wait for the version of the schema that the whole grid was last brought to.
+	Migrate bool
 	// Confirmed are the harms that do not stop the adoption.
 	Confirmed []install.Harm
 	Watcher   Watcher
@@ -72,11 +74,21 @@ func Adopt(ctx context.Context, a Adoption) (cells []Adopted, notes []string, er
 		return nil, nil, err
 	}
 	for _, cells := range awaited {
-		if err := v.awaitServing(ctx, cells); err != nil {
+		if err := v.awaitServing(ctx, cells, p.unmigrated(cells)); err != nil {
 			return nil, nil, err
 		}
 	}
 	return p.outcome(), p.notes, nil
+}
+
+// unmigrated returns the places of those cells that an earlier adoption has left unjoined, if this one is to give them the schema.
+func (p *plan) unmigrated(cells []*database) (places []grid.Coord) {
+	for _, db := range cells {
+		if p.Migrate && p.records[db] == nil && db.self.GetJoining() {
+			places = append(places, grid.At(db.self))
+		}
+	}
+	return places
 }
 
 // announce says what is about to be done.

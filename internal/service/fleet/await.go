@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -73,12 +74,19 @@ type lag struct {
 }
 
 // awaitServing returns once some cells of one server are up and the grid knows of them, or says why one is not.
-func (v *survey) awaitServing(ctx context.Context, cells []*database) error {
+// It first has the unmigrated among them wait for the grid's schema.
+func (v *survey) awaitServing(ctx context.Context, cells []*database, unmigrated []grid.Coord) error {
 	last := cells[len(cells)-1]
 	var late error
 	err := v.use(ctx, last.name, func(conn *pgx.Conn) error {
 		left, moved, reminded := len(cells)+1, time.Now(), time.Now()
 		for range stateLooks.Tries(ctx) {
+			if len(unmigrated) > 0 {
+				places, _ := json.Marshal(unmigrated) // numbers always encode
+				if _, err := conn.Exec(ctx, `SELECT narugn._ask('migrate_newcomers', $1::text::json)`, string(places)); err == nil {
+					unmigrated = nil
+				}
+			}
 			lags, err := lagging(ctx, conn, cells)
 			if err == nil && len(lags) == 0 {
 				_, err := conn.Exec(ctx, `SELECT FROM narugn.execute_on($1, 'new_server')`, grid.At(last.self).String())
@@ -130,5 +138,6 @@ func errLagging(lags []lag) error {
 	}
 	return grid.Faultf(grid.CodeNotReady, "database %q is a cell now, but has not joined the grid: %s", lags[0].Database, lags[0].Problem).
 		WithDetail("%s", strings.Join(lines, "\n")).
-		WithHint("A new cell joins by itself once that is mended, and until then only calls that name it reach it. \"narugn uninstall\" takes it out again.")
+		WithHint("A new cell joins by itself once that is mended, and until then only calls that name it reach it. " +
+			"With --migrate, an empty one gets the grid's schema first. \"narugn uninstall\" takes it out again.")
 }

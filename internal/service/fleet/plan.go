@@ -122,7 +122,8 @@ func (p *plan) placeNewcomers() error {
 		record := membership.NewCell(server, places[i], db.name)
 		// A cell that the grid has heard of fails calls until it runs and has the grid's Logic, unless it is marked.
 		record.DatabaseId, record.Tags = db.id, p.Tags
-		record.Joining = m.Logic.Number != 0 || slices.ContainsFunc(p.cells(server.GetId()), func(db *database) bool { return db.served })
+		record.AwaitsSchema = p.Migrate
+		record.Joining = p.Migrate || m.Logic.Number != 0 || slices.ContainsFunc(p.cells(server.GetId()), func(db *database) bool { return db.served })
 		p.records[db], news = record, append(news, record)
 	}
 	return grid.MapOf(grid.Union(known, news, slices.Collect(maps.Values(p.succeeds)))).Check()

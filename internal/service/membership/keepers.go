@@ -107,7 +107,7 @@ func (r *Registry) tidy(ctx context.Context) (err error) {
 			if !c.isSettled.Load() || c.DB.Problem() != "" {
 				continue
 			}
-			if c.self.Joining && grid.LogicOf(c.self.Record) == m.Logic {
+			if c.self.Joining && !c.self.AwaitsSchema && grid.LogicOf(c.self.Record) == m.Logic {
 				err = cmp.Or(c.storeSelf(ctx, func(r *wire.Record) { r.Joining = false }), err)
 			}
 			if c.storesMany.Load() && len(keeping) == keepers && !slices.Contains(keeping, c) && r.isSaved(keeping) {

@@ -189,6 +189,11 @@ func (s *Service) storeSelf(ctx context.Context, edit func(*wire.Record)) error 
 	return nil
 }
 
+// AwaitSchema records whether a cell that has yet to join waits for the grid's schema first.
+func (s *Service) AwaitSchema(ctx context.Context, awaits bool) error {
+	return s.storeSelf(ctx, func(r *wire.Record) { r.AwaitsSchema = awaits && r.GetJoining() })
+}
+
 // Leave has the cell give up its place, which the grid has taken from it. It returns once that is recorded, or the cell has stopped.
 func (s *Service) Leave() {
 	if s.Node.Map().Self != nil {

@@ -15,7 +15,7 @@ function draw() {
   if (!model.grid && !model.lostAt) return;
   drawTotals();
   if (!model.grid) return;
-  render(byId("measures"), Object.entries(measures).map(([name, { label }]) => (name !== "ping" || model.trace) &&
+  render(byId("measures"), Object.entries(measures).map(([name, { label }]) => (name !== "ping" || model.trace) && (name !== "schema" || model.versions.length > 0) &&
     h("button", { type: "button", "data-measure": name, "aria-pressed": String(name === model.measure) }, label)));
   render(byId("found"), model.find.trim() && counted(model.grid.cells.filter(matches).length, "cell"));
   drawMap();

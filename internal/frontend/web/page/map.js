@@ -32,7 +32,7 @@ export function drawMap() {
   render(byId("labels"), labels(frame, pitch));
   render(byId("cells"), cells.map((cell) => tile(cell, frame.point(cell.at), detail.name, (value) => value / end)));
   render(byId("paths"), detail.name === "dot" ? paths(frame, 0, false) : paths(frame, detail.reach + 0.025, true));
-  render(byId("scale"), top > 0 && [measure.label, " 0", h("i", { class: "ramp" }), measure.format(end)]);
+  render(byId("scale"), top > 0 && [measure.label, ` ${measure.from ?? 0}`, h("i", { class: "ramp" }), measure.format(end)]);
 }
 
 function layOut(cells) {

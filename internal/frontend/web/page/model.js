@@ -11,6 +11,7 @@ export const model = {
   totalHistory: [],
   lostAt: null, // when the process stopped answering
   lostWhy: "",
+  versions: [], // of the cells' schemas, the lowest first
   trace: null, // the last ping
   chosen: null, // a cell's key
   job: null, // a job's id
@@ -25,6 +26,8 @@ export const measures = {
   latency: { label: "Latency", unit: "a call", of: (cell) => cell.figures?.calls.latency || undefined, format: duration },
   segments: { label: "Segments", unit: "segments", of: (cell) => cell.figures?.segments.rate, format: rate },
   errors: { label: "Errors", unit: "errors", of: (cell) => cell.figures && errorsOf(cell), format: count },
+  // A version is shaded by its rank, since most are times.
+  schema: { label: "Schema", unit: "", from: "older", of: (cell) => model.versions.indexOf(cell.schema) + 1 || undefined, format: (rank) => model.versions[rank - 1] },
   ping: { label: "Ping", unit: "ping", of: (cell) => model.trace?.times.get(cell.key), format: duration },
 };
 
@@ -45,11 +48,22 @@ export function takeGrid(grid) {
   for (const job of grid.jobs) {
     for (const at of job.at_work) model.cells.get(String(at))?.jobs.push(job);
   }
+  takeMigrations(grid);
   model.totalHistory = extend(model.totalHistory, sum(grid.cells, measures.calls.of));
   Object.assign(model, { grid, history, lostAt: null });
   if (!model.cells.has(model.chosen)) model.chosen = String(grid.from);
   if (!grid.jobs.some((job) => job.id === model.job)) model.job = null;
   if (!grid.servers[model.server]) model.server = null;
+}
+
+function takeMigrations(grid) {
+  grid.rollouts ??= [];
+  const rank = (version) => (version === "none" ? -1n : BigInt(version));
+  model.versions = [...new Set(grid.cells.flatMap((cell) => cell.schema ?? []))].sort((a, b) => (rank(a) < rank(b) ? -1 : 1));
+  for (const at of grid.rollouts.flatMap((rollout) => rollout.at_work)) Object.assign(model.cells.get(String(at)) ?? {}, { migrating: true });
+  // A rollout that has just begun takes the shading, so that it is seen to cross the grid.
+  const isNew = ({ id, active }) => active && !model.grid?.rollouts.some((known) => known.id === id);
+  if (grid.rollouts.some(isNew)) model.measure = "schema";
 }
 
 /** Names a cell by its place and its database, as in "(2,2) acme". A ping or a job can mention a cell that has gone. */
@@ -81,7 +95,7 @@ export function matches(cell) {
   return words.every((word) => {
     const at = word.match(/^\(?(-?\d+,-?\d+)\)?$/);
     if (at) return at[1] === cell.key;
-    const texts = [`db=${cell.database}`, `server=${model.grid.servers[cell.server].name}`, ...tags(cell)];
+    const texts = [`db=${cell.database}`, `server=${model.grid.servers[cell.server].name}`, cell.schema ? `schema=${cell.schema}` : "", ...tags(cell)];
     return word === cell.state || (!["up", "down", "behind"].includes(word) && texts.some((text) => text.toLowerCase().includes(word)));
   });
 }

@@ -18,6 +18,7 @@ export function drawPanels() {
   renderSection(byId("trace"), model.trace && model.measure === "ping" && trace(model.trace));
   renderSection(byId("detail"), chosen && detail(chosen));
   renderSection(byId("trouble"), troubled.length + cut.length > 0 && attention(troubled, cut));
+  renderSection(byId("migrations"), model.versions.length + model.grid.rollouts.length > 0 && migrations(model.grid.rollouts, cells));
   renderSection(byId("jobs"), cells.length > 0 && jobList(jobs, cells));
   renderSection(byId("servers"), cells.length > 0 && serverList(servers, cells));
 }
@@ -85,6 +86,8 @@ function detail(cell) {
       ["Pool", f && `${f.pool.busy} busy, ${f.pool.open} open of ${f.pool.limit}${f.pool.waiting ? `, ${f.pool.waiting} waiting` : ""}`],
       ["Slots", f && `${f.busy} busy of ${f.slots}`],
       ["Logic", (cell.logic ? `version ${cell.logic}` : "none") + behind],
+      ["Schema", cell.schema && [`version ${cell.schema}`, cell.migrating && ", migrating"]],
+      ["Migration", cell.migration_problem],
       ["Linked to", neighbours(cell, true)],
       ["Cut from", neighbours(cell, false)],
       ["Tags", cell.tags && tags(cell).map((tag) => [h("bdi", { class: "tag" }, tag), " "])],
@@ -101,6 +104,27 @@ function neighbours(cell, linked) {
   const ends = links().filter((link) => (link.state === "up") === linked)
     .flatMap(({ from, to }) => (String(from) === cell.key ? [to] : String(to) === cell.key ? [from] : []));
   return ends.length > 0 && cellButtons(ends);
+}
+
+function migrations(rollouts, cells) {
+  const atVersion = Map.groupBy(cells, (cell) => cell.schema);
+  const failed = cells.filter((cell) => cell.migration_problem).map(({ at, migration_problem: problem }) => ({ at, problem, outcome: "failed" }));
+  return [
+    h("h2", null, "Migrations"),
+    h("ul", null, rollouts.slice(0, LISTED).map(rollout)),
+    facts(model.versions.toReversed().slice(0, LISTED).map((version) => [counted(atVersion.get(version).length, "cell"), `version ${version}`])),
+    byReason(failed),
+  ];
+}
+
+function rollout({ kind, goal, state, active, done, failed, total, owed, at_work: atWork, waiting_for: waitingFor }) {
+  return h("li", { class: `job ${{ stopped: "cancelled", replaced: "cancelled" }[state] ?? state}` },
+    h("b", null, `${kind} to version ${goal}`),
+    h("progress", { value: done, max: total || 1, "aria-hidden": "true" }),
+    h("p", null, h("span", { class: "state" }, state), `, ${count(done - failed)} of ${counted(total, "cell")}`),
+    waitingFor && h("p", { class: "quiet" }, `Waits for ${waitingFor}`),
+    !active && owed > 0 && h("p", { class: "quiet" }, "Goes on when the cells that are down are back"),
+    atWork.length > 0 && h("p", null, mark("working"), " ", cellButtons(atWork)));
 }
 
 const jobOrder = ["running", "waiting", "failed", "cancelled", "done"];

@@ -14,8 +14,8 @@ export function tile(cell, point, detail, heat) {
   const value = measure.of(cell);
   const figure = value === undefined ? NONE : measure.format(value);
   const chosen = cell.key === model.chosen;
-  const working = cell.jobs.length > 0 || cell.figures?.busy > 0;
-  const summary = [`${cellName(cell.at)} is ${cell.state}`, cell.problem, value !== undefined && `${measure.label}: ${figure}`, working && "on a job"];
+  const working = cell.migrating || cell.jobs.length > 0 || cell.figures?.busy > 0;
+  const summary = [`${cellName(cell.at)} is ${cell.state}`, cell.problem, value !== undefined && `${measure.label}: ${figure}`, working && (cell.migrating ? "migrating" : "on a job")];
   return h("button", {
     type: "button",
     class: classes({ cell: true, [cell.state]: true, dim: !matches(cell), working }),
@@ -41,7 +41,7 @@ const contents = {
     database(cell),
     cell.problem ? h("span", { class: "why" }, cell.problem) : workload(cell, figure),
     h("span", { class: "row fine" },
-      working ? h("span", { class: "task" }, mark("working"), cell.jobs[0]?.task ?? "job") : h("span", null, latency(cell)),
+      working ? h("span", { class: "task" }, mark("working"), cell.migrating ? "migrating" : cell.jobs[0]?.task ?? "job") : h("span", null, latency(cell)),
       h("span", { class: "logic" }, cell.logic ? `Logic ${cell.logic}` : "no Logic")),
     h("span", { class: "fine tags" }, notableTags(cell).join(" ")),
   ],

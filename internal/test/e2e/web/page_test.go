@@ -1,11 +1,14 @@
 package web_test
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/narugn/narugn/internal/test/testgrid"
 )
@@ -82,6 +85,25 @@ func TestThePageFollowsARealGrid(t *testing.T) {
 		p.waitText("#detail", "note="+markup)
 		p.waitCount("main img", 0)
 		assert.Empty(t, evaluate[[]string](p, `performance.getEntriesByType("resource").map((r) => r.name).filter((url) => !url.startsWith(location.origin))`))
+	})
+
+	step("rollout", func(t *testing.T, p page) {
+		dir := t.TempDir()
+		const migration = `CREATE TABLE shop AS SELECT pg_advisory_xact_lock(8)::text, 1 / (6 - (here()).x * (here()).y) AS n`
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "20240101_shop.sql"), []byte(migration), 0o600))
+		holder := g.Cell(2, 2).Caller(t, `SELECT pg_advisory_lock(8)`)
+		rollout := home.Command(t, "migrate", "up", dir, "--keep-going")
+		require.NoError(t, rollout.Start())
+		p.waitText("#migrations", "up to version 20240101", "running, 4 of 6 cells", "20240101_shop.sql:1: division by zero", "(3,2) narugn_cell_3_2")
+		p.waitText(tile("1,2"), "20240101")
+		p.waitText(tile("2,2"), "migrating")
+		p.shoot()
+		holder.Close()
+		require.Error(t, rollout.Wait())
+		p.waitText("#migrations", "failed, 5 of 6 cells")
+		p.click(tile("2,2"))
+		p.waitText("#detail", "version 20240101")
+		p.click(`[data-measure="calls"]`)
 	})
 
 	step("job", func(t *testing.T, p page) {

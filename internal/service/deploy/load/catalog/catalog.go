@@ -96,7 +96,7 @@ type Definition struct {
 	// Define makes the object; for a function, a view or a sequence, it remakes one that exists.
 	// Empty means that it cannot be made again.
 	Define  string
-	Variant string // a constraint's contype or a relation's relkind
+	Variant string // a constraint's contype, a relation's relkind, or that an index is invalid
 	// Properties give the rest: owner, grants, comments and options.
 	Properties []Property
 }

@@ -1,0 +1,142 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/service/migrate/folder"
+)
+
+// trial is a plan on one cell.
+type trial struct {
+	planRequest
+	// leftOut has the files and lines of the statements that have proved to need a commit.
+	leftOut map[Finding]bool
+
+	findings []Finding
+	// doubt says how much may depend on what was left out.
+	doubt doubt
+	locks []heldLock
+}
+
+type doubt uint8
+
+const (
+	noDoubt doubt = iota
+	doubtIndexes
+	doubtAll
+)
+
+// heldLock is the strongest lock on a relation, and the file that took it.
+type heldLock struct{ relation, mode, file string }
+
+var errLeftOut = errors.New("another statement has to be left out")
+
+func (t *trial) run(ctx context.Context, v *visit) error {
+	t.findings = nil
+	if err := v.read(ctx, t.Folder.Format, true, t.Folder.Ledger); err != nil {
+		return err
+	}
+	pending, err := v.pending(ctx, t.Folder, t.Goal)
+	if err != nil || len(pending) == 0 {
+		return err
+	}
+	scripts := make([]folder.Script, len(pending))
+	for i, m := range pending {
+		scripts[i] = m.Up
+	}
+	if err := v.adopt(ctx, t.Settings, scripts); err != nil {
+		return err
+	}
+	for err = errLeftOut; errors.Is(err, errLeftOut); {
+		err = t.try(ctx, v, scripts)
+		if lost := v.exec(ctx, postgres.Text("ROLLBACK")); lost != nil {
+			return lost
+		}
+	}
+	return cmp.Or(t.nameLocks(ctx, v), err)
+}
+
+// idleLimit frees the locks of a plan whose process has frozen.
+var idleLimit = postgres.Text("SET LOCAL idle_in_transaction_session_timeout = '5s'")
+
+func (t *trial) try(ctx context.Context, v *visit, scripts []folder.Script) error {
+	t.findings, t.doubt, t.locks = nil, noDoubt, nil
+	v.watch.begin(false)
+	if err := v.exec(ctx, slices.Concat(texts("BEGIN"), []postgres.Statement{idleLimit}, v.creation())...); err != nil {
+		return err
+	}
+	for i, script := range scripts {
+		done := 0
+		if i == 0 && v.progress != nil {
+			done = v.progress.Done
+		}
+		statements, doubts, err := t.triable(script, done)
+		if err != nil {
+			return explain(ctx, err)
+		}
+		var after []postgres.Statement
+		if i == len(scripts)-1 {
+			after = asOwner
+		}
+		failed, err := v.play(ctx, script.File, append(v.afresh(), idleLimit), statements, after)
+		if p, ok := errors.AsType[*Problem](err); ok && len(statements) > 0 {
+			return t.judge(p, statements[failed], doubts[failed], scripts[i+1:])
+		}
+		if err == nil {
+			err = t.noteLocks(ctx, v, script.File)
+		}
+		if err != nil {
+			return err
+		}
+		t.findings = append(t.findings, Finding{What: Applies, File: script.File})
+	}
+	return nil
+}
+
+// triable returns the statements of a script that a rollback undoes, each with the doubt that it runs under.
+func (t *trial) triable(script folder.Script, done int) (triable []folder.Statement, doubts []doubt, err error) {
+	statements, err := script.Statements()
+	for i, s := range statements {
+		finding := Finding{What: NotTried, File: script.File, Line: s.Line}
+		switch {
+		case i < done && !s.SetsSession(), s.Mode == folder.Undone, s.Keyword() == "SET" && s.Head(2)[1].Is("TRANSACTION"):
+			continue
+		case s.Keyword() == "VACUUM":
+			finding.Text = "VACUUM cannot run in a transaction"
+		case s.Mode == folder.Alone:
+			finding.Text, t.doubt = "CONCURRENTLY cannot run in a transaction", max(t.doubt, doubtIndexes)
+		case t.leftOut[finding]:
+			finding.Text, t.doubt = "it needs a commit", doubtAll
+		case s.CallsSetval():
+			finding.Text = "no rollback undoes setval"
+		default:
+			triable, doubts = append(triable, s), append(doubts, t.doubt)
+			continue
+		}
+		t.findings = append(t.findings, finding)
+	}
+	return triable, doubts, err
+}
+
+// judge says what a statement's error means for the plan. One that may be due to what was left out is no failure.
+func (t *trial) judge(p *Problem, s folder.Statement, doubt doubt, rest []folder.Script) error {
+	if finding := (Finding{What: NotTried, File: p.File, Line: s.Line}); wantsCommit(p) && !t.leftOut[finding] {
+		t.leftOut[finding] = true
+		return errLeftOut
+	}
+	needsIndex := s.Has("INDEX", "PARTITION") || p.Code == pgerrcode.InvalidForeignKey || p.Code == pgerrcode.InvalidColumnReference
+	if doubt == noDoubt || doubt == doubtIndexes && !needsIndex {
+		return p
+	}
+	t.findings = append(t.findings, Finding{What: NotTried, File: p.File, Line: p.Line, Text: "it may depend on what was left out: " + p.Message})
+	for _, script := range rest {
+		t.findings = append(t.findings, Finding{What: NotTried, File: script.File, Text: "an earlier file was not tried to its end"})
+	}
+	return nil
+}
