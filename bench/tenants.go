@@ -29,7 +29,7 @@ func init() {
 	register("tenants", "1,000 tenants on a stock server beside an application, and a psql loop", benchTenants)
 }
 
-var tenantCount = flag.Int("tenants", 1000, "databases of the tenants suite")
+var tenantCount = flag.Int("tenants", 0, "databases of the suites tenants and migrate (default 1,000 and 300)")
 
 // stock is a server with PostgreSQL's own settings, whose tenants belong to a role that is no superuser.
 type stock struct {
@@ -44,7 +44,7 @@ type stock struct {
 const smallQuery = `SELECT count(*) FROM orders`
 
 func benchTenants(ctx context.Context, l *lab) error {
-	s, err := l.newStock(ctx)
+	s, err := l.newStock(ctx, cmp.Or(*tenantCount, 1000))
 	if err != nil {
 		return err
 	}
@@ -61,8 +61,8 @@ func benchTenants(ctx context.Context, l *lab) error {
 	return nil
 }
 
-func (l *lab) newStock(ctx context.Context) (s *stock, err error) {
-	s = &stock{lab: l, area: fmt.Sprintf("1,1..%[1]d,%[1]d", int(math.Sqrt(float64(*tenantCount)))+2)}
+func (l *lab) newStock(ctx context.Context, tenants int) (s *stock, err error) {
+	s = &stock{lab: l, area: fmt.Sprintf("1,1..%[1]d,%[1]d", int(math.Sqrt(float64(tenants)))+2)}
 	if s.server, err = pgserver.Open(pgserver.Config{Dir: filepath.Join(l.dir, "stock"), Settings: map[string]string{"max_connections": "100"}}); err != nil {
 		return nil, err
 	}
@@ -75,7 +75,7 @@ func (l *lab) newStock(ctx context.Context) (s *stock, err error) {
 		run(ctx, s.server.URL("postgres"), `CREATE DATABASE model OWNER app`, `CREATE DATABASE shop OWNER shop`),
 		run(ctx, s.as("app", "model"), `CREATE TABLE orders (id int PRIMARY KEY, total int)`, `INSERT INTO orders SELECT n, n FROM generate_series(1, 100) AS n`),
 	)
-	return s, cmp.Or(err, s.create(ctx, *tenantCount))
+	return s, cmp.Or(err, s.create(ctx, tenants))
 }
 
 // as is the URL of a role whose password is its name.
