@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Makes six tenant databases on the server that the PG* variables name, turns them
-# into a grid, asks and changes them all, and drops them again.
+# into a grid, asks and migrates them all, and drops them again.
 set -euo pipefail
 cd "$(dirname "$0")"
 
@@ -29,7 +29,7 @@ sql demo_tenant_4 --command 'ALTER TABLE orders ADD COLUMN currency integer'
 
 step "Adopt them, and run them all in one process"
 narugn keygen >"$scratch/secret"
-narugn adopt --pg dbname=postgres --match 'demo_tenant_*' --area 1,1..3,2
+narugn adopt --pg dbname=postgres --match 'demo_tenant_*' --area 1,1..3,3
 narugn serve --pg dbname=postgres --secret-file "$scratch/secret" --log-level warn \
   --listen 127.0.0.1:0 --sql-listen 127.0.0.1:0 --http-listen 127.0.0.1:0 &
 process=$!
@@ -44,14 +44,21 @@ step "A report across all tenants"
 sql demo_tenant_1 --file report.sql
 
 step "Schema drift"
-sql demo_tenant_1 --file drift.sql
+narugn drift || true
 
-add_column="ALTER TABLE orders ADD COLUMN currency text NOT NULL DEFAULT 'EUR'"
+step "The tenants were made without a ledger, so say which version they have"
+narugn migrate baseline migrations --at 1
 
-step "A column added nowhere: one tenant's error stops all"
-narugn exec "$add_column" 2>&1 || sql demo_tenant_1 --file drift.sql
+step "A migration, which fails on the tenant that has drifted"
+narugn migrate up migrations --canary db=demo_tenant_1 --keep-going 2>&1 || true
 
-step "Mend that tenant, and the column is added everywhere"
+step "Mend that tenant, and the same command finishes the job"
 narugn exec 'ALTER TABLE orders DROP COLUMN currency' --on db=demo_tenant_4
-narugn exec "$add_column"
+narugn migrate up migrations --canary db=demo_tenant_1 --keep-going
 narugn query 'SELECT currency, count(*) FROM orders GROUP BY 1'
+
+step "A new, empty tenant gets the schema as it joins"
+createdb demo_tenant_7
+tenants+=(demo_tenant_7)
+narugn adopt --pg dbname=postgres --match 'demo_tenant_*' --area 1,1..3,3 --migrate
+narugn drift

@@ -44,8 +44,9 @@ func TestTheTenantsExample(t *testing.T) {
 	assert.Contains(t, out, fmt.Sprintf("6 | 2100 | %.2f", revenue))
 	assert.Contains(t, out, fmt.Sprintf("business | 2 | %.2f free | 4 | %.2f", business, revenue-business))
 	assert.Contains(t, out, "(10 rows)")
-	assert.Equal(t, 2, strings.Count(out, "orders.currency integer | 1 | demo_tenant_4 (1 row)"), "the failed change leaves the drift as it was")
-	assert.Contains(t, out, `column "currency" of relation "orders" already exists`)
+	assert.Contains(t, out, "demo_tenant_4 extra column public.orders.currency: integer")
+	assert.Contains(t, out, `demo_tenant_4: 2_currency.up.sql:1: column "currency" of relation "orders" already exists`)
+	assert.Contains(t, out, "No drift: one schema on 7 cells.")
 	assert.Equal(t, 6, strings.Count(out, "| EUR |"), out)
 	assert.Empty(t, admin.Rows(t, `SELECT datname FROM pg_database WHERE datname LIKE 'demo%' UNION SELECT rolname FROM pg_roles WHERE rolname LIKE 'narugn%'`))
 }

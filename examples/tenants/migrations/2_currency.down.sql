@@ -1,0 +1,2 @@
+DROP INDEX CONCURRENTLY orders_by_customer;
+ALTER TABLE orders DROP COLUMN currency;
