@@ -25,7 +25,8 @@ BEGIN
         RETURN false;
     END IF;
     RAISE insufficient_privilege USING MESSAGE = pg_catalog.format('role %I may not use Narugn', current_user),
-        HINT = pg_catalog.format('An admin can allow it with GRANT narugn_user TO %I.', current_user);
+        HINT = pg_catalog.format(CASE WHEN pg_catalog.pg_has_role('narugn_user', 'MEMBER') THEN 'Role %I is a member of narugn_user, but must also inherit its rights.'
+                                      ELSE 'An admin can allow it with GRANT narugn_user TO %I.' END, current_user);
 END
 $body$;
 

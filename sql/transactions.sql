@@ -158,7 +158,8 @@ BEGIN
                                                    ELSE pg_has_role(session_user, 'narugn_admin', 'MEMBER') END) IS NOT TRUE THEN
         -- A superuser's work can take another session user.
         IF (starts_with(current_query(), ';') AND (SELECT rolsuper FROM pg_stat_get_activity(pg_backend_pid()) JOIN pg_roles ON oid = usesysid)) IS NOT TRUE THEN
-            RAISE insufficient_privilege USING MESSAGE = 'only the cell''s process writes the record of changes';
+            RAISE insufficient_privilege USING MESSAGE = 'only the cell''s process writes the record of changes, and only under the caller''s own role',
+                HINT = 'If that role was dropped or renamed during the transaction, run the transaction again.';
         END IF;
     END IF;
     IF coordinator = '' THEN
@@ -185,15 +186,23 @@ LANGUAGE plpgsql AS $body${{template "rows" ask "change_records" "to_json(newest
 CREATE OR REPLACE FUNCTION narugn.latest_changes(n bigint)
 RETURNS TABLE (id text, at timestamptz, role text, kind text, sql text, target text, state text, waiting_for narugn.cds[], ran_on narugn.cds[])
 LANGUAGE sql AS $body$
-    SELECT r.id, min(r.at), string_agg(DISTINCT r.role, ', '), min(r.kind), string_agg(DISTINCT nullif(r.sql, ''), ';' || chr(10)), nullif(min(r.target), ''),
+    WITH record AS MATERIALIZED (
+        SELECT *, NULL::text AS waiting_for FROM narugn._change_records($1)
+        UNION ALL
+        SELECT NULL, u.id, u.at, u.role, u.kind, '', coalesce(u.target, ''), u.state, u.waiting_for::text
+          FROM narugn._ask('unfinished_changes', '{"rollouts": true}') AS answer,
+               json_to_record(answer) AS u(id text, at timestamptz, role text, kind text, target text, state text, waiting_for text[])
+    ), script AS ( -- Cells that took part in different steps have different SQL.
+        SELECT r.id, CASE WHEN count(*) = 1 THEN min(r.sql) ELSE string_agg(format('-- on %s:%s%s', r.cells, chr(10), r.sql), chr(10) ORDER BY r.cells) END AS sql
+          FROM (SELECT r.id, r.sql, string_agg(r.c::text, ' ' ORDER BY r.c) AS cells FROM record AS r WHERE r.sql <> '' GROUP BY r.id, r.sql) AS r GROUP BY r.id
+    )
+    SELECT r.id, min(r.at), string_agg(DISTINCT nullif(r.role, ''), ', '), min(r.kind), min(script.sql), nullif(min(r.target), ''),
            CASE WHEN count(r.waiting_for) > 0 THEN min(r.state) FILTER (WHERE r.waiting_for IS NOT NULL)
                 WHEN bool_or(r.state = 'abandoned') THEN 'abandoned'
                 WHEN min(r.state) <> max(r.state) THEN 'partial'
                 ELSE min(r.state) END,
-           coalesce(min(r.waiting_for::text)::narugn.cds[], '{}'), coalesce(array_agg(r.c ORDER BY r.c) FILTER (WHERE r.sql <> ''), '{}')
-      FROM (SELECT *, NULL::narugn.cds[] AS waiting_for FROM narugn._change_records($1)
-            UNION ALL
-            SELECT NULL, u.change, u.at, u.role, u.kind, NULL, u.target, u.state, u.waiting_for FROM narugn.unfinished_changes() AS u) AS r
+           coalesce(min(r.waiting_for)::narugn.cds[], '{}'), coalesce(array_agg(r.c ORDER BY r.c) FILTER (WHERE r.sql <> ''), '{}')
+      FROM record AS r LEFT JOIN script ON script.id = r.id
      GROUP BY r.id ORDER BY r.id DESC LIMIT $1
 $body$;
 COMMENT ON FUNCTION narugn.latest_changes IS 'The newest n rows of the view changes, without reading the others';

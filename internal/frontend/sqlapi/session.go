@@ -40,6 +40,7 @@ type lastCall struct {
 	ended    chan struct{}
 	reports  []grid.Report
 	position transactions.Position
+	by       caller.Identity // behind a pooler, one backend serves many
 }
 
 func (e *Endpoint) serve(ctx context.Context, conn *listener.Conn, t ticket) error {
@@ -124,7 +125,7 @@ func (e *Endpoint) respond(ctx context.Context, s *session, text spill.Text, res
 
 func (r *request) answer(ctx context.Context, op operation, long *spill.Buffer) (err error) {
 	s := r.session
-	call := &lastCall{position: r.position}
+	call := &lastCall{position: r.position, by: s.Identity}
 	if op.isCall {
 		call.ended = make(chan struct{})
 		defer close(call.ended)
@@ -167,7 +168,7 @@ func (s *session) lastCall(ctx context.Context) (*lastCall, error) {
 	s.backend.mu.Lock()
 	call := s.backend.lastCall
 	s.backend.mu.Unlock()
-	if call == nil {
+	if call == nil || !s.Controls(call.by) {
 		return &lastCall{}, nil
 	}
 	select {

@@ -12,6 +12,8 @@ import (
 type changeArgs struct {
 	Change *string `json:"change"`
 	Finish bool    `json:"finish"`
+	// Rollouts lists those of migrations too.
+	Rollouts bool `json:"rollouts"`
 }
 
 // bindTransactions serves sql/transactions.sql.
@@ -43,7 +45,15 @@ func (e *Endpoint) listChanges(ctx context.Context, r *request, a changeArgs) (e
 			return err
 		}
 	}
-	for _, change := range e.Changes.List(ctx, only) {
+	changes := e.Changes.List(ctx, only)
+	if a.Rollouts {
+		rollouts, err := e.Migrate.Unfinished(ctx)
+		if err != nil {
+			return err
+		}
+		changes = append(changes, rollouts...)
+	}
+	for _, change := range changes {
 		if change.Role != "" && !r.caller.Controls(caller.Identity{Role: change.Role}) {
 			if only != "" {
 				return grid.Faultf(grid.CodeForbidden, "change %s is another role's, so only an admin may see it", only)

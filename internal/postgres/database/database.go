@@ -35,6 +35,8 @@ type Events struct {
 	OnDropped func()
 	// OnCapacity is told how many of the server's databases one piece of work can hold open at once.
 	OnCapacity func(capacity int)
+	// OnRevoked is told of the callers that the server's roles no longer allow.
+	OnRevoked func([]caller.Identity)
 	// OnUninstalled is told that the database, when it came back, no longer had the core.
 	OnUninstalled func()
 }

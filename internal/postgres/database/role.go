@@ -57,7 +57,7 @@ func (db *DB) refusal(user string, r role) error {
 		return refuse("role %q is only a user where it calls from, but a superuser, an admin or an owner there", user).
 			WithHint("A user's work never runs with those rights. Make the role an admin on the calling server too, or call as another role.")
 	case !r.IsUser:
-		return refuse("role %q is not in narugn_user there", user).WithHint("On that server, run: GRANT narugn_user TO %s;", granted)
+		return refuse("role %q is not in narugn_user there, or does not inherit its rights", user).WithHint("On that server, run: GRANT narugn_user TO %s;", granted)
 	case !r.MayConnect:
 		return refuse("role %q may not connect to its database", user).
 			WithHint("Leave the cell out of the target, or run there: GRANT CONNECT ON DATABASE %s TO %s;", quote(db.Database()), granted)
@@ -143,3 +143,36 @@ func (s *Server) Rights(ctx context.Context, role string) (caller.Rights, error)
 
 // RolesVersion grows at the first health check after any change to the server's roles, their members or their CONNECT rights.
 func (s *Server) RolesVersion() uint64 { return s.rolesVersion.Load() }
+
+// followRoles tells the databases of the roles that have lost their rights since it last ran.
+func (s *Server) followRoles(ctx context.Context, conn *pgx.Conn) error {
+	var name string
+	var admin bool
+	now := map[string]caller.Rights{}
+	rows, _ := conn.Query(ctx, `SELECT rolname::text, pg_has_role(oid, to_regrole('narugn_admin'), 'USAGE') IS TRUE FROM pg_roles
+		WHERE pg_has_role(oid, to_regrole('narugn_user'), 'USAGE') AND NOT `+madeSQL) // ForEachRow returns the error
+	_, err := pgx.ForEachRow(rows, []any{&name, &admin}, func() error {
+		if now[name] = caller.User; admin {
+			now[name] = caller.Admin
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	var lost []caller.Identity
+	for role, had := range s.callers {
+		if has, still := now[role]; !still {
+			lost = append(lost, caller.Identity{Role: role}, caller.Identity{Rights: caller.Admin, Role: role})
+		} else if has < had {
+			lost = append(lost, caller.Identity{Rights: had, Role: role})
+		}
+	}
+	s.callers = now
+	for _, db := range s.all() {
+		if len(lost) > 0 && db.started.Load() && db.OnRevoked != nil {
+			db.OnRevoked(lost)
+		}
+	}
+	return nil
+}

@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/install"
 	"github.com/narugn/narugn/internal/postgres/owner"
@@ -61,7 +62,8 @@ type Server struct {
 	rolesVersion atomic.Uint64
 
 	// For the health check alone.
-	databasesSeen, settingsSeen, rolesSeen string // digests
+	databasesSeen, settingsSeen, rolesSeen string                   // digests
+	callers                                map[string]caller.Rights // by role
 	sweptAt                                time.Time
 
 	mu        sync.Mutex
@@ -186,8 +188,11 @@ func (s *Server) probe(ctx context.Context, conn *pgx.Conn) error {
 		return err
 	}
 	if roles != s.rolesSeen {
-		s.rolesSeen = roles
 		s.rolesVersion.Add(1)
+		if err := s.followRoles(ctx, conn); err != nil {
+			return err
+		}
+		s.rolesSeen = roles
 	}
 	if hasLogins && time.Since(s.sweptAt) > sweepEvery {
 		s.sweptAt = time.Now()

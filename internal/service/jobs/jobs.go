@@ -66,6 +66,7 @@ func New(node *grid.Node, db *database.DB, config Config) *Service {
 		s.rereadDatabase()
 		return nil
 	})
+	db.OnRevoked = s.home.revoke
 	db.Logic.OnWanted(s.worker.yieldLogic)
 	homeOp.Serve(node, s.serveRequest)
 	deleteOp.Serve(node, s.serveDelete)

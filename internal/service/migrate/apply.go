@@ -70,12 +70,14 @@ func (v *visit) carryOut(ctx context.Context, o order, f *folder.Folder) (applie
 	return len(migrations), nil
 }
 
-// logging returns the statement that adds a row to narugn.migration.
+// logging returns the statement that adds a row to narugn.migration, and the file to the record of changes.
 func (v *visit) logging(o order, m folder.Migration, file string, previous folder.Version) postgres.Statement {
 	number := func(n folder.Version) string { return strconv.FormatInt(int64(n), 10) }
 	v.last.Number++
-	return postgres.Text(`INSERT INTO narugn.migration (number, rollout, at, role, target, kind, version, previous, file, hash)
-		VALUES ($1, $2, pg_catalog.clock_timestamp(), $3, $4, $5, $6, $7, $8, $9)`,
+	return postgres.Text(`WITH logged AS (INSERT INTO narugn.migration (number, rollout, at, role, target, kind, version, previous, file, hash)
+			VALUES ($1, $2, pg_catalog.clock_timestamp(), $3, $4, $5, $6, $7, $8, $9) RETURNING *)
+		INSERT INTO narugn.change AS old SELECT rollout, '', at, role, 'migration', pg_catalog.left(target, 500), pg_catalog.concat_ws(' ', kind, file), 'committed' FROM logged
+		ON CONFLICT (id) DO UPDATE SET sql = pg_catalog.left(pg_catalog.btrim(pg_catalog.concat_ws('; ', old.sql, excluded.sql), '; '), 500)`,
 		strconv.Itoa(v.last.Number), string(o.Rollout), o.Role, o.Target, string(o.Kind), number(m.Version), number(previous), file, m.Hash)
 }
 

@@ -102,6 +102,7 @@ func (l *leader) advance() (busy bool) {
 		if (was || running && r.State != StateRunning) && !r.active {
 			calmed, l.unsaved, l.urgent = true, true, true
 			l.setStandard(m, r)
+			l.record(r)
 		}
 	}
 	if l.unsaved && (l.urgent || time.Since(l.savedAt) > saveEvery) {

@@ -23,12 +23,13 @@ import (
 
 // What the leader is asked.
 const (
-	startOp    rpc.Method[startRequest, rpc.None] = "migrate.start"
-	progressOp rpc.Method[commit.ID, Progress]    = "migrate.progress"
-	listOp     rpc.Method[rpc.None, []Progress]   = "migrate.list"
-	stopOp     rpc.Method[commit.ID, stopAnswer]  = "migrate.stop"
-	standardOp rpc.Method[rpc.None, order]        = "migrate.standard"
-	folderOp   rpc.Method[string, []byte]         = "migrate.folder"
+	startOp      rpc.Method[startRequest, rpc.None]           = "migrate.start"
+	unfinishedOp rpc.Method[rpc.None, []transactions.Summary] = "migrate.unfinished"
+	progressOp   rpc.Method[commit.ID, Progress]              = "migrate.progress"
+	listOp       rpc.Method[rpc.None, []Progress]             = "migrate.list"
+	stopOp       rpc.Method[commit.ID, stopAnswer]            = "migrate.stop"
+	standardOp   rpc.Method[rpc.None, order]                  = "migrate.standard"
+	folderOp     rpc.Method[string, []byte]                   = "migrate.folder"
 )
 
 // What any cell is asked.
@@ -74,6 +75,7 @@ func New(ctx context.Context, config Config) *Service {
 	s := &Service{Config: config, ctx: ctx, welcomed: make(chan struct{}, 1)}
 	s.leader = &leader{Config: config, ctx: ctx, due: make(chan struct{}, 1), atWork: map[string]*share{}, moved: make(chan struct{})}
 	serve(s, startOp, s.leader.start)
+	serve(s, unfinishedOp, s.leader.unfinished)
 	serve(s, progressOp, s.leader.follow)
 	serve(s, listOp, func(context.Context, rpc.None) ([]Progress, error) { return s.Overview(), nil })
 	serve(s, stopOp, s.leader.stop)

@@ -156,7 +156,9 @@ func (s *Service) try(ctx context.Context, o order, watch *lockWatch) (result Re
 				return nil
 			}
 			if err = v.read(ctx, f.Format, true, f.Ledger); err == nil {
-				result.Applied, err = v.carryOut(ctx, o, f)
+				if result.Applied, err = v.carryOut(ctx, o, f); result.Applied > 0 || o.Kind == Baseline {
+					s.Changes.Recorded()
+				}
 			}
 			if b, ok := errors.AsType[*blocked](err); ok {
 				err = watch.stepBack(b)

@@ -32,6 +32,7 @@ const (
 	KindExec          = "exec"
 	KindPort          = "port"
 	KindLogic         = "logic"
+	KindMigration     = "migration"
 	KindFunction      = "function"
 	KindJob           = "job"
 	KindConfiguration = "configuration"

@@ -1,6 +1,8 @@
 package rights_test
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -49,6 +51,17 @@ func TestEveryWriteIsOnRecord(t *testing.T) {
 	requireLatest("ann|job|submit task try as job " + job + "||committed|1")
 	chief.Exec(`SELECT job_delete($1::uuid)`, job)
 	requireLatest("chief|job|job_delete('" + job + "')||committed|1")
+	chief.Exec(`BEGIN; SELECT exec('SELECT 1', '1,1;2,1'); SELECT exec('SELECT 2', '2,1'); COMMIT`)
+	requireLatest("chief|exec|-- on (1,1):\nSELECT 1\n-- on (2,1):\nSELECT 1;\nSELECT 2|1,1;2,1|committed|2")
+	folder := t.TempDir()
+	migrate := func(file, sql string, args ...string) {
+		require.NoError(t, os.WriteFile(filepath.Join(folder, file), []byte(sql), 0o600))
+		first.As(t, "chief", "chief").Narugn(t, append([]string{"migrate"}, append(args, folder)...)...)
+	}
+	migrate("1_start.sql", "SELECT", "baseline", "--at", "1")
+	requireLatest("chief|migration|baseline 1_start.sql||committed|3")
+	migrate("2_pay.sql", "SELECT 1 / (2 - (narugn.here()).x)", "up", "--keep-going")
+	requireLatest("chief|migration|up 2_pay.sql||partial|2")
 	chief.Exec(`SELECT set_tag('region', 'eu')`)
 	requireLatest("chief|configuration|set_tag('region', 'eu')||committed|1")
 	chief.Exec(`SELECT exec($$CREATE ROLE carol /* 987654 */ PASSWORD '987654'$$, '1,1')`)
@@ -78,4 +91,6 @@ func TestEveryWriteIsOnRecord(t *testing.T) {
 	assert.Equal(t, "committed", bob.Row(`SELECT state FROM changes WHERE id = $1`, bobs))
 	require.Len(t, bob.Notices, 1)
 	assert.Contains(t, bob.Notices[0].Message, "it lacks cell (3,1)")
+	migrate("3_more.sql", "SELECT", "up", "--on", "1,1;3,1")
+	assert.Equal(t, []string{`up 3_more.sql|finishing|{"(3,1)"}`}, first.Rows(t, `SELECT sql, state, waiting_for FROM latest_changes(1)`))
 }

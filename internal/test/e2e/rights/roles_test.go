@@ -168,10 +168,29 @@ func TestUsersAreKeptApart(t *testing.T) {
 		g.Cell(1, 1).Exec(t, `SELECT pg_cancel_backend($1)`, ann.PID())
 		waiting.Fails("57014")
 
+		pooled := g.Cell(1, 1).Caller(t, `SET search_path = narugn; SET ROLE ann; SELECT query_json('SELECT')`)
+		assert.NotEmpty(t, pooled.Rows(`SELECT last_call()`))
+		pooled.Exec(`SET ROLE bob`)
+		assert.Empty(t, pooled.Rows(`SELECT last_call()`))
+
 		ann.Exec(`SELECT exec('CREATE TABLE work.anns ()')`)
 		assert.Equal(t, []string{"ann"}, g.Cell(2, 1).Rows(t, `SELECT tableowner FROM pg_tables WHERE tablename = 'anns'`))
 		in(1, "bob").Fails("42501", `SELECT exec('DROP TABLE work.anns')`)
 		ann.Exec(`SELECT exec('DROP TABLE work.anns')`)
+	}
+}
+
+func TestAJobEndsWithItsSubmittersRights(t *testing.T) {
+	c := owners["a superuser"](t).Cell(1, 1)
+	c.Exec(t, `CREATE ROLE leaver IN ROLE narugn_user; CREATE ROLE demoted IN ROLE narugn_admin, narugn_user`)
+	var jobs []string
+	for _, role := range []string{"leaver", "demoted"} {
+		jobs = append(jobs, c.Caller(t, `SET ROLE `+role).Row(`SELECT job_submit('try', 1, 10000, 1, '{SELECT pg_sleep(0.5)}')`))
+	}
+	c.WaitRows(t, `SELECT count(*) FROM jobs WHERE submitted_by IN ('leaver', 'demoted') AND segments_done > 1`, "2")
+	c.Exec(t, `DROP ROLE leaver; REVOKE narugn_admin FROM demoted`)
+	for _, id := range jobs {
+		assert.Contains(t, c.Caller(t).Fails("42501", `SELECT job_wait($1)`, id).Message, "has lost the rights")
 	}
 }
 
