@@ -22,7 +22,8 @@ type change struct {
 	base    grid.LogicVersion
 	version logic.Version
 	origin  grid.Coord
-	dryRun  bool // it is rolled back at once
+	dryRun  bool   // it is rolled back at once
+	role    string // empty when the cell catches up
 	// patience is how long it waits for calls and locks, in all.
 	patience time.Duration
 	work     func(ctx context.Context, conn database.Conn, patience time.Duration) error
@@ -44,13 +45,13 @@ func (s *Service) change(ctx context.Context, tx *transactions.Tx, c change) err
 	if err := s.requireVersion(ctx, c.base); err != nil {
 		return err
 	}
-	name := "narugn load from " + c.origin.String()
-	conn, err := tx.Connect(ctx, caller.Session{Identity: caller.Identity{Rights: caller.Admin}, Settings: c.version.Settings}, name)
+	admin, name := caller.Identity{Rights: caller.Admin, Role: c.role}, "narugn load from "+c.origin.String()
+	conn, err := tx.Connect(ctx, caller.Session{Identity: admin, Settings: c.version.Settings}, name)
 	if err != nil {
 		return err
 	}
 	conn.Expect(ctx, c.version.Settings)
-	err = conn.Apply(ctx, caller.Settings{"application_name", name})
+	err = conn.Apply(ctx, caller.Settings{"application_name", admin.Activity(name)})
 	if err == nil {
 		_, err = conn.Driver().Exec(ctx, load.Begin+"; LOCK narugn.logic_version IN EXCLUSIVE MODE")
 	}

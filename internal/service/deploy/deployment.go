@@ -181,6 +181,7 @@ func (d *deployment) try(ctx context.Context, m *grid.Map, pause *commit.Change,
 		return d.pauseLate(ctx, pause, patience)
 	}
 	return d.load(ctx, m, partial, sink, holdCalls, loadRequest{
+		Role:   d.caller.Role,
 		Script: script.Text, Base: d.base, Version: d.version, Patience: patience - time.Since(began),
 		DryRun: d.mode == Plan, OmitChanges: d.mode == Load && restores == 0,
 	})

@@ -62,6 +62,7 @@ func lockUntilEnd(ctx context.Context, tx *transactions.Tx, timeout time.Duratio
 // loadRequest tells a cell to load a script.
 type loadRequest struct {
 	Script      string
+	Role        string            // the caller's
 	Base        grid.LogicVersion // what the cell must have
 	Version     logic.Version
 	Patience    time.Duration // how long it may wait for calls and locks
@@ -77,7 +78,7 @@ type loadResult struct {
 }
 
 func (s *Service) serveLoad(ctx context.Context, tx *transactions.Tx, task *grid.Task, request loadRequest) (result loadResult, err error) {
-	c := change{base: request.Base, version: request.Version, origin: task.Origin(), dryRun: request.DryRun, patience: request.Patience}
+	c := change{base: request.Base, version: request.Version, origin: task.Origin(), role: request.Role, dryRun: request.DryRun, patience: request.Patience}
 	c.work = func(ctx context.Context, conn database.Conn, patience time.Duration) (err error) {
 		if result.Jobs, err = runningJobs(ctx, conn.Driver()); err != nil {
 			return err

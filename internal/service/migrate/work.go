@@ -151,7 +151,7 @@ func (s *Service) try(ctx context.Context, o order, watch *lockWatch) (result Re
 		err = s.Changes.Admit(ctx, nil, false)
 	}
 	if err == nil {
-		err = s.visit(ctx, "narugn migrate", watch, func(ctx context.Context, v *visit) (err error) {
+		err = s.visit(ctx, caller.Identity{Role: o.Role}.Activity("narugn migrate"), watch, func(ctx context.Context, v *visit) (err error) {
 			if v.isSettled(ctx, s.getState(), o, f) {
 				return nil
 			}

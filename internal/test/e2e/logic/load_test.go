@@ -189,7 +189,7 @@ func TestALoadIsBoundedAndStoppable(t *testing.T) {
 	holder.Exec("SELECT pg_cancel_backend($1)", a.PID())
 	nap.Fails("57014")
 
-	const sleeping = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'narugn load from (1,1)' AND wait_event = 'PgSleep'"
+	const sleeping = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'narugn load from (1,1) by postgres' AND wait_event = 'PgSleep'"
 	slow := a.Begin(loadSQL, script+"SELECT pg_sleep(600)")
 	g.Cell(1, 1).WaitRows(t, sleeping, "4")
 	require.Equal(t, "4", hurried.Row("SELECT count(*) FROM execute_sync('ping')"))

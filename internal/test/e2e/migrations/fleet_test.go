@@ -130,7 +130,7 @@ END $$;
 // awaitGate waits until a migration stands at a gate, in a statement that has some text.
 func awaitGate(t *testing.T, db *testgrid.Database, text string) {
 	t.Helper()
-	db.WaitRows(t, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'narugn migrate'
+	db.WaitRows(t, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'narugn migrate by %'
 		AND wait_event = 'PgSleep' AND query LIKE '%`+text+`%'`, "1")
 }
 

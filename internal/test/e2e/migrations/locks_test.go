@@ -65,7 +65,7 @@ func TestAnOpenTransactionHoldsUpNeitherTheApplicationNorOtherTenants(t *testing
 		requireStatus(t, 1, testgrid.Run(t, impatient), "longer than lock_timeout")
 	}
 	rollout = start(t, a, "migrate", "up", dir)
-	a.WaitRows(t, `SELECT count(*) FROM pg_stat_activity WHERE application_name = 'narugn migrate' AND wait_event_type = 'Lock'`, "1")
+	a.WaitRows(t, `SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE 'narugn migrate by %' AND wait_event_type = 'Lock'`, "1")
 	open.Exec(`COMMIT`)
 	requireStatus(t, 0, rollout.result(), "2 | ok | 3")
 }
