@@ -55,6 +55,15 @@ linters:
           deny:
             - { pkg: github.com/narugn/narugn, desc: imports go down the layers only }
             - { pkg: github.com/jackc, desc: this layer runs without PostgreSQL }
+        planner:
+          files: ["${base-path}/internal/planner/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/narugn/narugn/grid$
+            - github.com/narugn/narugn/internal/base
+          deny:
+            - { pkg: github.com/narugn/narugn, desc: imports go down the layers only }
+            - { pkg: github.com/jackc, desc: this layer runs without PostgreSQL }
         postgres:
           files: ["${base-path}/internal/postgres/**", "${base-path}/internal/link/**", "${base-path}/sql/**", "!$test"]
           list-mode: lax
@@ -87,6 +96,7 @@ linters:
             - github.com/narugn/narugn/internal/caller
             - github.com/narugn/narugn/internal/postgres
             - github.com/narugn/narugn/internal/link
+            - github.com/narugn/narugn/internal/planner
             - github.com/narugn/narugn/internal/rpc
             - github.com/narugn/narugn/internal/service
           deny:
@@ -100,6 +110,7 @@ linters:
             - github.com/narugn/narugn/internal/base
             - github.com/narugn/narugn/internal/caller
             - github.com/narugn/narugn/internal/postgres
+            - github.com/narugn/narugn/internal/planner
             - github.com/narugn/narugn/internal/rpc
             - github.com/narugn/narugn/internal/service
             - github.com/narugn/narugn/internal/frontend
