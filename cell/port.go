@@ -58,7 +58,7 @@ func (p *Process) portLogin(database, user string) (listener.Login, error) {
 }
 
 func (c *runningCell) portLogin(user string) listener.Login {
-	return gridport.Login(c.db, c.services.Calls, user)
+	return gridport.Login(c.db, c.services.Calls, c.services.OneDB, user)
 }
 
 func ambiguousName(database string, cells []*runningCell) error {

@@ -15,6 +15,7 @@ import (
 	"github.com/narugn/narugn/internal/service/membership"
 	"github.com/narugn/narugn/internal/service/migrate"
 	"github.com/narugn/narugn/internal/service/notify"
+	"github.com/narugn/narugn/internal/service/onedb"
 	"github.com/narugn/narugn/internal/service/stats"
 	"github.com/narugn/narugn/internal/service/transactions"
 )
@@ -30,6 +31,7 @@ func (c *runningCell) wire() error {
 	s.Node, s.Stats = c.node, stats.New(c.node, c.db.PoolUse)
 	s.Changes = transactions.New(c.node, c.db, c.server.changes, c.logger)
 	s.Calls = calls.New(calls.Config{Node: c.node, DB: c.db, Changes: s.Changes, Version: Version, Observe: s.Stats.Calls.Observe})
+	s.OneDB = onedb.New(s.Calls)
 	s.Membership = c.process.members.New(c.ctx, membership.Config{
 		Node: c.node, DB: c.db, Logger: c.logger, Address: c.process.advertised(), OnLost: c.stop, Settle: s.Changes.Leave,
 		OnReleased: func() { c.stop(errClosed) },

@@ -24,7 +24,8 @@ install_packages() {
 # What the tests run besides Go: the server, and the clients and peers that they try against it.
 suite_packages=(
 	postgresql-15 postgresql-15-plproxy postgresql-15-pgtap pgbouncer locales-all
-	python3-psycopg python3-psycopg2 libpostgresql-jdbc-java openjdk-17-jdk-headless chromium curl parallel git
+	python3-psycopg python3-psycopg2 python3-asyncpg python3-pandas python3-sqlalchemy
+	libpostgresql-jdbc-java openjdk-17-jdk-headless chromium curl parallel git
 )
 # What scripts/unpack-sid and scripts/test-images need.
 sid_packages=(debootstrap patchelf)

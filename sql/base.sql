@@ -119,13 +119,15 @@ LANGUAGE plpgsql AS $body$
 DECLARE
     parts text[] := regexp_match(objection, 'expected type (.+) in column (?:".*" [(]position )?([0-9]+)[)]?[.]$');
     fitted text := '_' || parts[2] || ' ' || parts[1];
+    has_cell boolean := given[1] = 'c narugn.cds';
 BEGIN
     IF parts IS NULL OR wanted[parts[2]::int] = fitted
-       OR (parts[2] = '1' AND parts[1]::regtype <> 'text'::regtype) THEN
+       OR (has_cell AND parts[2] = '1' AND parts[1]::regtype <> 'text'::regtype) THEN
         RAISE datatype_mismatch USING
             MESSAGE = format('the column list after AS does not fit the columns that cell %s returns', cell),
             DETAIL = objection,
-            HINT = format('The cell comes first, then the query''s columns: AS t(%s). Or use query_json, which needs no list.',
+            HINT = format(CASE WHEN has_cell THEN 'The cell comes first, then the query''s columns: AS t(%s). Or use query_json, which needs no list.'
+                               ELSE 'Give the query''s columns: AS t(%s). Or use grid_query_json, which needs no list.' END,
                           array_to_string(given, ', '));
     END IF;
     wanted[parts[2]::int] := fitted;

@@ -27,9 +27,12 @@ func Here(ctx context.Context, crowd *Crowd, workFirst bool, work func(context.C
 		if <-out.room; err != nil {
 			continue
 		}
-		if chunk.Rows > 0 {
+		if len(chunk.Head) > 0 {
+			err = giveShape(chunk.Head, sink)
+		}
+		if err == nil && chunk.Rows > 0 {
 			err = parts.complete(0, chunk.Data, sink)
-		} else if len(chunk.Data) > 0 {
+		} else if err == nil && len(chunk.Data) > 0 {
 			err = parts.add(0, chunk.Data)
 		}
 		if err == nil && chunk.Notice != nil {
@@ -43,6 +46,14 @@ func Here(ctx context.Context, crowd *Crowd, workFirst bool, work func(context.C
 		return err
 	}
 	return outcome
+}
+
+func giveShape(head []byte, sink Sink) error {
+	shape, err := decode[*Shape](head)
+	if err != nil {
+		return err
+	}
+	return sink.Shape(shape)
 }
 
 // channel is the outlet of work whose reader is in the same process.

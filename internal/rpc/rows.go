@@ -19,9 +19,6 @@ const (
 	slowChunk  = 20 * time.Millisecond
 )
 
-// headerBytes is a message's type and its length, which counts itself.
-const headerBytes = 5
-
 // AppendRow appends a DataRow message. A nil value is NULL.
 func AppendRow(data, first []byte, rest ...[]byte) []byte {
 	start := len(data)
@@ -114,7 +111,7 @@ func (e *Rows) WideRow(size int, body io.Reader) error {
 	}
 	data := append(make([]byte, 0, chunkBytes), 'D', 0, 0, 0, 0, count[0], count[1])
 	if e.WithCell {
-		binary.BigEndian.PutUint16(data[headerBytes:], binary.BigEndian.Uint16(count[:])+1)
+		binary.BigEndian.PutUint16(data[HeaderBytes:], binary.BigEndian.Uint16(count[:])+1)
 		data = appendValue(data, e.cell)
 	}
 	left := size - len(count)

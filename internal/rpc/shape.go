@@ -2,10 +2,12 @@ package rpc
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/postgres"
 )
 
@@ -14,7 +16,9 @@ type Shape struct {
 	Columns     []Column // after c
 	Params      []uint32
 	ReturnsRows bool
-	Cell        string `cbor:"-"` // whose it is, by name
+	// Types are the columns' types by the cell's own numbers, if any is not built in.
+	Types []uint32 `cbor:",omitempty"`
+	Cell  string   `cbor:"-"` // whose it is, by name
 }
 
 // Column is one column of a [Shape].
@@ -40,8 +44,23 @@ func shapeOf(described *postgres.Shape) Shape {
 			column = Column{Name: column.Name, OID: pgtype.TextOID, Modifier: -1, Size: -1}
 		}
 		shape.Columns = append(shape.Columns, column)
+		shape.Types = append(shape.Types, f.DataTypeOID)
+	}
+	if !slices.ContainsFunc(shape.Types, func(oid uint32) bool { return !BuiltIn(oid) }) {
+		shape.Types = nil
 	}
 	return shape
+}
+
+// Differs returns the error of a cell whose columns are not these, or nil.
+// Widths may differ, as between varchar(20) and varchar(40): the values still mean the same.
+func (s *Shape) Differs(other *Shape) error {
+	if slices.EqualFunc(s.Columns, other.Columns, func(a, b Column) bool { return a.Name == b.Name && a.OID == b.OID }) {
+		return nil
+	}
+	return grid.Faultf(grid.CodeColumnsDiffer, "cells %s and %s return different columns", s.Cell, other.Cell).
+		WithDetail("Cell %s returns (%s). Cell %s returns (%s).", s.Cell, s.describe(), other.Cell, other.describe()).
+		WithHint("Name the columns and cast them to one type, choose cells with a target, or use query_json.")
 }
 
 func (s *Shape) describe() string {

@@ -1,7 +1,6 @@
 package rpc
 
 import (
-	"encoding/binary"
 	"io"
 	"sync"
 
@@ -56,15 +55,15 @@ func (s *spool) release(cell int, sink Sink) error {
 			return err
 		}
 		whole := 0
-		for whole+headerBytes <= size && whole+messageSize(data[whole:]) <= size {
-			whole += messageSize(data[whole:])
+		for whole+HeaderBytes <= size && whole+MessageSize(data[whole:]) <= size {
+			whole += MessageSize(data[whole:])
 		}
 		var err error
 		if whole > 0 {
 			err = sink.Rows(data[:whole])
 		} else {
-			whole = messageSize(data)
-			err = giveWideRow(sink, io.NewSectionReader(rows, at, int64(whole)))
+			whole = MessageSize(data)
+			err = GiveWideRow(sink, io.NewSectionReader(rows, at, int64(whole)))
 		}
 		if err != nil {
 			return err
@@ -74,9 +73,8 @@ func (s *spool) release(cell int, sink Sink) error {
 	return nil
 }
 
-func messageSize(data []byte) int { return 1 + int(binary.BigEndian.Uint32(data[1:])) }
-
-func giveWideRow(sink Sink, message *io.SectionReader) error {
+// GiveWideRow hands a sink one DataRow message, whole if it cannot take it in parts.
+func GiveWideRow(sink Sink, message *io.SectionReader) error {
 	if wide, ok := sink.(WideSink); ok {
 		return wide.WideRow(message)
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/narugn/narugn/grid"
@@ -168,11 +167,5 @@ func (c *collector) takeShape(e grid.Event) error {
 		c.head, c.shape = e.Head, shape
 		return c.sink.Shape(shape)
 	}
-	// Widths may differ, as between varchar(20) and varchar(40): the values still mean the same.
-	if slices.EqualFunc(shape.Columns, c.shape.Columns, func(a, b Column) bool { return a.Name == b.Name && a.OID == b.OID }) {
-		return nil
-	}
-	return grid.Faultf(grid.CodeColumnsDiffer, "cells %s and %s return different columns", c.shape.Cell, shape.Cell).
-		WithDetail("Cell %s returns (%s). Cell %s returns (%s).", c.shape.Cell, c.shape.describe(), shape.Cell, shape.describe()).
-		WithHint("Name the columns and cast them to one type, choose cells with a target, or use query_json.")
+	return c.shape.Differs(shape)
 }

@@ -32,7 +32,7 @@ type Options struct {
 // SplitWith is [Split] under other settings than PostgreSQL's defaults.
 func SplitWith(src string, options Options) ([]Statement, error) {
 	split := splitter{src: src, line: 1}
-	scanner := &Scanner{src: src, options: options}
+	scanner := NewScannerWith(src, options)
 	for token, ok := scanner.Next(); ok; token, ok = scanner.Next() {
 		if err := split.take(token); err != nil {
 			return nil, err

@@ -54,6 +54,11 @@ type Scanner struct {
 // NewScanner returns a Scanner at the start of src.
 func NewScanner(src string) *Scanner { return &Scanner{src: src} }
 
+// NewScannerWith is [NewScanner] under other settings than PostgreSQL's defaults.
+func NewScannerWith(src string, options Options) *Scanner {
+	return &Scanner{src: src, options: options}
+}
+
 // Err returns the *Error that ended the scan early, or nil.
 func (s *Scanner) Err() error { return s.err }
 

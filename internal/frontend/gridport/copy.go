@@ -2,18 +2,16 @@ package gridport
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"github.com/narugn/narugn/internal/base/sqltext"
 	"github.com/narugn/narugn/internal/postgres/database"
 )
 
@@ -22,7 +20,7 @@ import (
 type copyOut struct {
 	query      query
 	optionsSQL string
-	options    copyOptions
+	options    map[string][]string
 }
 
 // binaryTrailer ends a binary file.
@@ -86,7 +84,7 @@ func (c copyOut) format(ctx context.Context, s *session, columns []pgproto3.Fiel
 		list[i] = "NULL AS " + pgx.Identifier{names[i]}.Sanitize()
 	}
 	var empty bytes.Buffer
-	var given map[string][]string
+	given := maps.Clone(c.options)
 	settings := s.tx.scope.now.changed()
 	err := s.borrow(ctx, settings, func(conn database.Conn) error {
 		if err := conn.Apply(ctx, settings); err != nil {
@@ -94,13 +92,14 @@ func (c copyOut) format(ctx context.Context, s *session, columns []pgproto3.Fiel
 		}
 		pg := conn.Driver().PgConn()
 		_, err := pg.CopyTo(ctx, &empty, "COPY (SELECT "+strings.Join(list, ", ")+" LIMIT 0) TO STDOUT "+c.optionsSQL)
-		if err == nil {
-			given, err = c.options.values(ctx, pg)
+		if name := given["encoding"]; err == nil && name != nil {
+			given["encoding"] = []string{""}
+			return conn.Driver().QueryRow(ctx, "SELECT pg_catalog.pg_encoding_to_char(pg_catalog.pg_char_to_encoding($1))", name[0]).Scan(&given["encoding"][0])
 		}
 		return err
 	})
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, moved(err, unplaced)
 	}
 	format, header := newCopyFormat(given, names), bytes.TrimSuffix(empty.Bytes(), binaryTrailer)
 	if format.charset == "" || format.binary {
@@ -109,37 +108,6 @@ func (c copyOut) format(ctx context.Context, s *session, columns []pgproto3.Fiel
 		}
 	}
 	return format, header, format.charset.check()
-}
-
-// values reads the options' values, leaving a string's escapes to PostgreSQL.
-func (o copyOptions) values(ctx context.Context, pg *pgconn.PgConn) (map[string][]string, error) {
-	given := map[string][]string{}
-	for name, tokens := range o {
-		for _, token := range tokens {
-			word, _ := identifier(token)
-			value := cmp.Or(word, token.Text)
-			var err error
-			if token.Kind == sqltext.Literal {
-				value, err = evaluate(ctx, pg, token.Text)
-			}
-			if name == "encoding" && err == nil {
-				value, err = evaluate(ctx, pg, "pg_catalog.pg_encoding_to_char(pg_catalog.pg_char_to_encoding($1))", []byte(value))
-			}
-			if err != nil {
-				return nil, err
-			}
-			given[name] = append(given[name], value)
-		}
-	}
-	return given, nil
-}
-
-func evaluate(ctx context.Context, pg *pgconn.PgConn, expression string, params ...[]byte) (string, error) {
-	result := pg.ExecParams(ctx, "SELECT "+expression, params, nil, nil, nil).Read()
-	if result.Err != nil {
-		return "", result.Err
-	}
-	return string(result.Rows[0][0]), nil
 }
 
 // newCopyFormat takes options that PostgreSQL has accepted.

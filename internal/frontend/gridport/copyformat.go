@@ -3,6 +3,8 @@ package gridport
 import (
 	"encoding/binary"
 	"strings"
+
+	"github.com/narugn/narugn/internal/rpc"
 )
 
 // copyFormat turns rows into what COPY TO writes.
@@ -16,7 +18,7 @@ type copyFormat struct {
 
 // appendMessages appends a CopyData message for each row.
 func (f *copyFormat) appendMessages(out []byte, rows batch) []byte {
-	for body := range rows.bodies() {
+	for body := range rpc.Bodies(rows) {
 		start := len(out)
 		out = append(out, 'd', 0, 0, 0, 0)
 		if f.binary {
@@ -30,7 +32,7 @@ func (f *copyFormat) appendMessages(out []byte, rows batch) []byte {
 }
 
 func (f *copyFormat) appendLine(out, body []byte) []byte {
-	for i, value := range values(body) {
+	for i, value := range rpc.Values(body) {
 		if i > 0 {
 			out = append(out, f.delimiter)
 		}

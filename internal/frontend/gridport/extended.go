@@ -93,7 +93,7 @@ func (s *session) describe(ctx context.Context, m *pgproto3.Describe) error {
 		if err != nil {
 			return prepared.place(err)
 		}
-		s.client.send(&pgproto3.ParameterDescription{ParameterOIDs: d.shownParams(prepared.declared)})
+		s.client.send(&pgproto3.ParameterDescription{ParameterOIDs: d.params})
 		columns = d.columns
 	case 'P':
 		p, err := s.portal(m.Name)

@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/planner"
+	"github.com/narugn/narugn/internal/rpc"
 )
 
 func FuzzParse(f *testing.F) {
@@ -24,15 +26,15 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		statements, _ := split(text)
 		for _, statement := range statements {
-			command, err := parse(statement.Text)
+			command, err := parse(statement.Text, false)
 			if err != nil {
 				require.NotEqual(t, grid.CodeInternal, grid.AsFault(err).GetCode())
 				continue
 			}
 			require.NotNil(t, command)
-			calls := findCalls(statement.Text)
-			require.Len(t, calls.schemas, len(calls.names))
-			for name := range customNames(statement.Text, nil) {
+			parsed, err := planner.Parse(statement.Text)
+			require.NoError(t, err)
+			for name := range customNames(parsed, nil) {
 				require.Contains(t, name, ".")
 			}
 		}
@@ -62,9 +64,9 @@ func FuzzCSV(f *testing.F) {
 		require.NoError(t, err)
 		format := newCopyFormat(map[string][]string{"format": {"csv"}}, []string{"a", "b"})
 		message := format.appendMessages(nil, row)
-		require.Len(t, message, messageSize(message))
+		require.Len(t, message, rpc.MessageSize(message))
 
-		record, err := csv.NewReader(strings.NewReader(string(message[headerSize:]))).Read()
+		record, err := csv.NewReader(strings.NewReader(string(message[rpc.HeaderBytes:]))).Read()
 		require.NoError(t, err)
 		asRead := strings.NewReplacer("\r\n", "\n") // Go's reader does this even inside quotes.
 		assert.Equal(t, []string{asRead.Replace(first), asRead.Replace(second)}, record)

@@ -1,14 +1,18 @@
 package gridport
 
 import (
+	"cmp"
 	"math"
-	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/jackc/pgerrcode"
+	"github.com/sqlc-dev/oliphant/ast"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/base/sqltext"
+	"github.com/narugn/narugn/internal/planner"
+	"github.com/narugn/narugn/internal/service/onedb"
 )
 
 // allRows is a count of rows that sets no limit.
@@ -18,201 +22,175 @@ const allRows = math.MaxInt64
 func split(text string) ([]sqltext.Statement, error) {
 	statements, err := sqltext.Split(text)
 	if err != nil {
-		return nil, grid.Faultf(pgerrcode.SyntaxError, "%v", err)
+		_, own := planner.Parse(text) // which has PostgreSQL's words for it
+		return nil, cmp.Or(own, error(grid.Faultf(pgerrcode.SyntaxError, "%v", err)))
 	}
 	return statements, nil
 }
 
-// parse tells the statements that the session itself carries out from the
-// queries, which it leaves to PostgreSQL.
-func parse(text string) (command, error) {
-	w := newWords(text)
-	if w.acceptAny("SET", "RESET") {
-		return parseSet(text, w)
-	}
-	switch first := w.take(); keyword(first) {
-	case "SELECT", "WITH", "VALUES", "TABLE", "(", "EXPLAIN", "SHOW", "DO", "CALL":
-		return query{sql: text, keyword: keyword(first)}, nil
-	case "BEGIN":
-		w.acceptAny("WORK", "TRANSACTION")
-		return parseModes(w, transactionModes{tag: "BEGIN", begins: true})
-	case "START":
-		if !w.accept("TRANSACTION") {
-			return nil, w.unexpected()
-		}
-		return parseModes(w, transactionModes{tag: "START TRANSACTION", begins: true})
-	case "COMMIT", "END":
-		return parseEnd(w, true)
-	case "ROLLBACK", "ABORT":
-		return parseEnd(w, false)
-	case "SAVEPOINT":
-		name, err := w.lastName()
-		return setSavepoint(name), err
-	case "RELEASE":
-		name, err := savepointName(w)
-		return releaseSavepoint(name), err
-	case "DECLARE":
-		return parseDeclare(w)
-	case "FETCH":
-		return parseFetch(w)
-	case "CLOSE":
-		name, err := nameOrAll(w)
-		return closeCursor(name), err
-	case "DEALLOCATE":
-		w.accept("PREPARE")
-		name, err := nameOrAll(w)
-		return deallocate(name), err
-	case "DISCARD":
-		return parseDiscard(w)
-	case "UNLISTEN":
-		return noEffect("UNLISTEN"), nil
-	case "COPY":
-		return parseCopy(w)
-	case "PREPARE", "EXECUTE":
-		return nil, unsupported(keyword(first), "Use your driver's prepared statements.")
-	case "MOVE":
-		return nil, unsupported("MOVE", "Use FETCH, or OFFSET in the query.")
-	case "LISTEN", "NOTIFY":
-		return nil, errNotifications()
-	case "INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "CREATE", "ALTER", "DROP", "GRANT", "REVOKE", "COMMENT", "SECURITY",
-		"REASSIGN", "REFRESH", "IMPORT", "VACUUM", "ANALYZE", "ANALYSE", "REINDEX", "CLUSTER", "CHECKPOINT", "LOCK", "LOAD":
-		return write{sql: text, keyword: keyword(first)}, nil
-	default:
-		return nil, newWords(text).unexpected()
-	}
-}
-
-func keyword(token sqltext.Token) string { return strings.ToUpper(token.Text) }
-
-// parseSet reads what follows SET or RESET.
-func parseSet(text string, w *words) (command, error) {
-	tag := keyword(newWords(text).next)
-	switch {
-	case tag == "SET" && w.accept("CONSTRAINTS"):
-		return noEffect("SET CONSTRAINTS"), nil
-	case tag == "SET" && (w.accept("TRANSACTION") || w.accept("LOCAL", "TRANSACTION") || w.accept("SESSION", "TRANSACTION")):
-		return parseModes(w, transactionModes{tag: tag})
-	default:
-		return set{sql: text, tag: tag}, nil
-	}
-}
-
-func parseModes(w *words, modes transactionModes) (command, error) {
-	for !w.atEnd() {
-		switch {
-		case w.accept("ISOLATION", "LEVEL", "SERIALIZABLE"), w.accept("ISOLATION", "LEVEL", "REPEATABLE", "READ"):
-			modes.wantsSnapshot = true
-		case w.accept("ISOLATION", "LEVEL", "READ", "COMMITTED"), w.accept("ISOLATION", "LEVEL", "READ", "UNCOMMITTED"),
-			w.accept("DEFERRABLE"), w.accept("NOT", "DEFERRABLE"), w.accept(","):
-		case w.accept("READ", "ONLY"):
-			modes.readOnly = new(true)
-		case w.accept("READ", "WRITE"):
-			modes.readOnly = new(false)
-		default:
-			return nil, w.unexpected()
-		}
-	}
-	return modes, nil
-}
-
-func parseEnd(w *words, commit bool) (command, error) {
-	w.acceptAny("WORK", "TRANSACTION")
-	if !commit && w.accept("TO") {
-		name, err := savepointName(w)
-		return rollBackTo(name), err
-	}
-	w.accept("AND", "NO", "CHAIN")
-	chain := w.accept("AND", "CHAIN")
-	return endTransaction{commit: commit, chain: chain}, w.end()
-}
-
-func savepointName(w *words) (string, error) {
-	if ahead := *w; ahead.accept("SAVEPOINT") && !ahead.atEnd() {
-		*w = ahead
-	}
-	return w.lastName()
-}
-
-// nameOrAll reads the end of CLOSE or DEALLOCATE. ALL is the empty name.
-func nameOrAll(w *words) (string, error) {
-	if w.accept("ALL") {
-		return "", w.end()
-	}
-	return w.lastName()
-}
-
-func parseDiscard(w *words) (command, error) {
-	switch {
-	case w.accept("ALL"):
-		return discardAll{}, w.end()
-	case w.acceptAny("TEMP", "TEMPORARY"):
-		return noEffect("DISCARD TEMP"), w.end()
-	case w.next.Is("PLANS"), w.next.Is("SEQUENCES"):
-		tag := "DISCARD " + keyword(w.take())
-		return noEffect(tag), w.end()
-	default:
-		return nil, w.unexpected()
-	}
-}
-
-func parseDeclare(w *words) (command, error) {
-	name, err := w.name()
+// parse tells the statements that the session itself carries out from the queries and the writes. A session that may write does so with DO and CALL too.
+func parse(text string, mayWrite bool) (command, error) {
+	keyword := sqltext.Statement{Text: text}.Keyword()
+	s, err := planner.Parse(text)
 	if err != nil {
+		if onedb.IsBulkInsert(text, err) {
+			return write{sql: text, name: keyword, takesParams: true}, nil
+		}
 		return nil, err
 	}
-	cursor := declare{name: name}
-	for !w.accept("CURSOR") {
-		switch {
-		case w.accept("BINARY"):
-			cursor.binary = true
-		case w.accept("NO", "SCROLL"), w.acceptAny("INSENSITIVE", "ASENSITIVE"):
-		case w.accept("SCROLL"):
-			return nil, errBackwards()
-		default:
-			return nil, w.unexpected()
+	switch n := s.Node.Node.(type) {
+	case *ast.Node_SelectStmt:
+		if s.Writes {
+			return newWrite(s, "a query that writes or locks rows"), nil
+		}
+		return newQuery(s, ""), nil
+	case *ast.Node_ExplainStmt, *ast.Node_VariableShowStmt:
+		return newQuery(s, keyword), nil
+	case *ast.Node_DoStmt, *ast.Node_CallStmt:
+		if !mayWrite {
+			return newQuery(s, keyword), nil
+		}
+	case *ast.Node_ConstraintsSetStmt:
+		if !mayWrite {
+			return noEffect("SET CONSTRAINTS"), nil
+		}
+	case *ast.Node_VariableSetStmt:
+		if n.VariableSetStmt.Kind == ast.VariableSetKind_VAR_SET_MULTI && n.VariableSetStmt.Name == "TRANSACTION" {
+			return withModes(transactionModes{tag: keyword}, n.VariableSetStmt.Args), nil
+		}
+		return set{sql: text, tag: keyword, isLocal: n.VariableSetStmt.IsLocal}, nil
+	case *ast.Node_TransactionStmt:
+		return parseTransaction(n.TransactionStmt)
+	case *ast.Node_DeclareCursorStmt:
+		return parseDeclare(s, n.DeclareCursorStmt)
+	case *ast.Node_FetchStmt:
+		return parseFetch(n.FetchStmt)
+	case *ast.Node_ClosePortalStmt:
+		return closeCursor(n.ClosePortalStmt.Portalname), nil
+	case *ast.Node_DeallocateStmt:
+		return deallocate(n.DeallocateStmt.Name), nil
+	case *ast.Node_DiscardStmt:
+		if n.DiscardStmt.Target == ast.DiscardMode_DISCARD_ALL {
+			return discardAll{}, nil
+		}
+		return noEffect(strings.Replace(n.DiscardStmt.Target.String(), "_", " ", 1)), nil
+	case *ast.Node_UnlistenStmt:
+		return noEffect(keyword), nil
+	case *ast.Node_CopyStmt:
+		return parseCopy(s, n.CopyStmt)
+	case *ast.Node_PrepareStmt, *ast.Node_ExecuteStmt:
+		return nil, unsupported(keyword, "Use your driver's prepared statements.")
+	case *ast.Node_ListenStmt, *ast.Node_NotifyStmt:
+		return nil, errNotifications()
+	}
+	return newWrite(s, keyword), nil
+}
+
+func newQuery(s *planner.Statement, tag string) query {
+	return query{
+		sql: s.Text, tag: tag, changesSettings: s.Names.Calls("set_config"), notifies: s.Names.Calls("pg_notify"),
+		showsEncoding: strings.EqualFold(s.Node.GetVariableShowStmt().GetName(), encodingSetting),
+	}
+}
+
+func newWrite(s *planner.Statement, name string) write {
+	isCall := s.Node.GetCallStmt() != nil
+	return write{sql: s.Text, name: name, yields: s.Yields || isCall, takesParams: s.Writes || isCall, mayFilter: s.Names.Special}
+}
+
+// innerQuery returns the query inside DECLARE or COPY.
+func innerQuery(s *planner.Statement) (query, error) {
+	text, offset := s.Inner()
+	if s.Writes {
+		return query{}, errWrite("a write inside " + sqltext.Statement{Text: s.Text}.Keyword())
+	}
+	q := newQuery(s, "")
+	q.sql, q.skipped = text, utf8.RuneCountInString(s.Text[:offset])
+	return q, nil
+}
+
+func parseTransaction(n *ast.TransactionStmt) (command, error) {
+	switch n.Kind {
+	case ast.TransactionStmtKind_TRANS_STMT_BEGIN:
+		return withModes(transactionModes{tag: "BEGIN", begins: true}, n.Options), nil
+	case ast.TransactionStmtKind_TRANS_STMT_START:
+		return withModes(transactionModes{tag: "START TRANSACTION", begins: true}, n.Options), nil
+	case ast.TransactionStmtKind_TRANS_STMT_COMMIT:
+		return endTransaction{commit: true, chain: n.Chain}, nil
+	case ast.TransactionStmtKind_TRANS_STMT_ROLLBACK:
+		return endTransaction{chain: n.Chain}, nil
+	case ast.TransactionStmtKind_TRANS_STMT_SAVEPOINT:
+		return setSavepoint(n.SavepointName), nil
+	case ast.TransactionStmtKind_TRANS_STMT_RELEASE:
+		return releaseSavepoint(n.SavepointName), nil
+	case ast.TransactionStmtKind_TRANS_STMT_ROLLBACK_TO:
+		return rollBackTo(n.SavepointName), nil
+	}
+	return nil, unsupported("prepared transactions", "COMMIT already ends a change on all its cells or on none.")
+}
+
+func withModes(modes transactionModes, options []*ast.Node) transactionModes {
+	for _, item := range options {
+		switch value := item.GetDefElem().GetArg().GetAConst(); item.GetDefElem().GetDefname() {
+		case "transaction_isolation":
+			modes.wantsSnapshot = isSnapshotLevel(value.GetSval().GetSval())
+		case "transaction_read_only":
+			modes.readOnly = new(value.GetIval().GetIval() != 0)
 		}
 	}
-	w.accept("WITHOUT", "HOLD")
-	cursor.hold = w.accept("WITH", "HOLD")
-	if !w.accept("FOR") {
-		return nil, w.unexpected()
-	}
-	cursor.query, err = parseSelect(w.rest())
-	return cursor, err
+	return modes
 }
 
-// parseSelect reads the query inside DECLARE or COPY.
-func parseSelect(text string) (query, error) {
-	w := newWords(text)
-	switch first := keyword(w.next); first {
-	case "SELECT", "WITH", "VALUES", "TABLE", "(":
-		return query{sql: text, keyword: first}, nil
-	case "INSERT", "UPDATE", "DELETE", "MERGE":
-		return query{}, errWrite(first)
-	default:
-		return query{}, w.unexpected()
-	}
-}
+// The bits of a cursor's options.
+const (
+	binaryCursor = 0x01
+	scrollCursor = 0x02
+	heldCursor   = 0x20
+)
 
-func parseFetch(w *words) (command, error) {
-	if w.acceptAny("PRIOR", "FIRST", "LAST", "ABSOLUTE", "RELATIVE", "BACKWARD") {
+func parseDeclare(s *planner.Statement, n *ast.DeclareCursorStmt) (command, error) {
+	if n.Options&scrollCursor != 0 {
 		return nil, errBackwards()
 	}
-	count := int64(1)
-	w.acceptAny("FORWARD", "NEXT")
-	if w.accept("ALL") {
-		count = allRows
-	} else if w.next.Kind == sqltext.Symbol {
-		var digits strings.Builder // The scanner gives a number one byte at a time.
-		for w.next.Kind == sqltext.Symbol {
-			digits.WriteString(w.take().Text)
-		}
-		var err error
-		if count, err = strconv.ParseInt(digits.String(), 10, 64); err != nil || count < 1 {
-			return nil, errBackwards()
-		}
+	q, err := innerQuery(s)
+	return declare{name: n.Portalname, query: q, hold: n.Options&heldCursor != 0, binary: n.Options&binaryCursor != 0}, err
+}
+
+func parseFetch(n *ast.FetchStmt) (command, error) {
+	switch {
+	case n.Ismove:
+		return nil, unsupported("MOVE", "Use FETCH, or OFFSET in the query.")
+	case n.Direction != ast.FetchDirection_FETCH_FORWARD || n.HowMany < 1:
+		return nil, errBackwards()
 	}
-	w.acceptAny("FROM", "IN")
-	name, err := w.lastName()
-	return fetch{name: name, count: count}, err
+	return fetch{name: n.Portalname, count: n.HowMany}, nil
+}
+
+func parseCopy(s *planner.Statement, n *ast.CopyStmt) (_ command, err error) {
+	switch {
+	case n.IsFrom:
+		return nil, errWrite("COPY FROM")
+	case n.Filename != "" || n.IsProgram:
+		return nil, unsupported("COPY to a file or a program", `Use COPY ... TO STDOUT, or psql's \copy.`)
+	}
+	out := copyOut{optionsSQL: s.AfterStdout(), options: map[string][]string{}}
+	for _, item := range n.Options {
+		option := item.GetDefElem()
+		out.options[option.Defname] = planner.OptionValues(option)
+	}
+	if n.Query != nil {
+		out.query, err = innerQuery(s)
+		return out, err
+	}
+	columns := "*"
+	if n.Attlist != nil {
+		var names []string
+		for _, name := range n.Attlist {
+			names = append(names, planner.Quote(name.GetString_().GetSval()))
+		}
+		columns = strings.Join(names, ", ")
+	}
+	table := planner.Name{Schema: n.Relation.Schemaname, Name: n.Relation.Relname}
+	out.query = query{sql: "SELECT " + columns + " FROM " + table.String(), skipped: unplaced}
+	return out, nil
 }

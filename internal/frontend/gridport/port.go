@@ -1,7 +1,7 @@
 // Package gridport lets PostgreSQL's clients read the whole grid as one database.
 //
 // A statement takes one of three ways. A query that uses a table or a function
-// of the user's is a read-only call to every cell. Any other query is answered
+// of the user's goes to package onedb, which has one answer for all cells. Any other query is answered
 // by this cell, as the role that logged in. A write is a step of the session's change. Transaction control, cursors and
 // prepared statements are the session's own state, and reach no database.
 //
@@ -21,11 +21,12 @@ import (
 	"github.com/narugn/narugn/internal/frontend/listener"
 	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/service/calls"
+	"github.com/narugn/narugn/internal/service/onedb"
 )
 
 // Login returns how one connection logs in, as a role, to the cell that has this database and makes these calls.
-func Login(db *database.DB, service *calls.Service, role string) listener.Login {
-	s := &session{db: db, calls: service, person: database.Person{Role: role}, gridQueries: map[uint64]bool{}}
+func Login(db *database.DB, service *calls.Service, asOne *onedb.Service, role string) listener.Login {
+	s := &session{db: db, calls: service, onedb: asOne, person: database.Person{Role: role}}
 	return listener.Login{Check: s.check, Serve: s.serve}
 }
 

@@ -2,6 +2,7 @@ package gridport
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -9,118 +10,101 @@ import (
 
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/rpc"
+	"github.com/narugn/narugn/internal/service/onedb"
 )
 
-// query is a statement that PostgreSQL runs, on this cell or on the grid.
+// query is a statement that only reads, on the grid or on this cell.
 type query struct {
-	sql     string
-	keyword string // its first
+	sql string
+	tag string // empty for a SELECT
+	// skipped counts the characters of the DECLARE or the COPY before it.
+	skipped                                  int
+	changesSettings, notifies, showsEncoding bool
 }
 
-// runner is where a query runs.
-type runner interface {
-	describe(ctx context.Context, statement postgres.Statement) (*description, error)
-	// run hands the columns and then the rows to out.
-	run(ctx context.Context, statement postgres.Statement, out *output) error
-}
+// unplaced is skipped for a query that is not in the client's text.
+const unplaced = -1
 
-// runner checks the session's rights, and decides where the query runs.
-func (q query) runner(ctx context.Context, s *session, now settings, declared []uint32) (runner, error) {
+// request checks the session's rights, and returns a statement as the session asks it.
+func (s *session) request(ctx context.Context, now settings, statement postgres.Statement) (r onedb.Request, err error) {
 	rights, err := s.rights(ctx)
 	if err != nil {
-		return nil, err
+		return r, err
 	}
-	c, err := now.caller(rights)
-	if err != nil {
-		return nil, err
+	r = onedb.Request{Statement: statement, OwnLogin: true}
+	if r.Caller, err = now.caller(rights); err != nil {
+		return r, err
 	}
-	c.Change = s.tx.change
-	local := q.keyword == "SHOW"
-	if !local && q.keyword != "DO" && q.keyword != "CALL" {
-		if local, err = s.isLocal(ctx, c.Session, postgres.Statement{SQL: q.sql, ParamOIDs: declared}); err != nil {
-			return nil, err
-		}
-	}
-	if !local {
-		return gridRunner{s.calls, c}, nil
-	}
-	sites := findCalls(q.sql)
-	if sites.has("pg_notify") {
-		return nil, errNotifications()
-	}
+	r.Caller.Change = s.tx.change
+	r.Options, err = now.options()
+	return r, err
+}
+
+// local returns what runs a query that needs no cell but this one.
+func (q query) local(s *session, now settings) (localRunner, error) {
 	applied := now.changed()
-	if w := newWords(q.sql); w.accept("SHOW") && namesEncoding(w) {
+	if q.showsEncoding {
 		applied = append(applied, encodingSetting, string(now.charset())) // Safe here, since the answer is ASCII.
 	}
-	return localRunner{session: s, settings: applied, changesSettings: sites.has("set_config")}, nil
+	if q.notifies {
+		return localRunner{}, errNotifications()
+	}
+	return localRunner{session: s, settings: applied, changesSettings: q.changesSettings}, nil
 }
 
 func (q query) describe(ctx context.Context, s *session, declared []uint32) (*description, error) {
-	where, err := q.runner(ctx, s, s.tx.scope.now, declared)
+	r, err := s.request(ctx, s.tx.scope.now, postgres.Statement{SQL: q.sql, ParamOIDs: declared})
 	if err != nil {
 		return nil, err
 	}
-	return where.describe(ctx, postgres.Statement{SQL: q.sql, ParamOIDs: declared})
+	shape, err := s.onedb.Describe(ctx, r)
+	if err == nil {
+		return &description{params: shape.Params, columns: fieldsOf(shape)}, nil
+	} else if !errors.Is(err, onedb.ErrLogin) {
+		return nil, moved(err, q.skipped)
+	}
+	local, err := q.local(s, s.tx.scope.now)
+	if err != nil {
+		return nil, err
+	}
+	d, err := local.describe(ctx, r.Statement)
+	return d, moved(err, q.skipped)
 }
 
 // produce runs the query with a portal's arguments.
 func (q query) produce(ctx context.Context, s *session, p *portal, out *output) error {
-	prepared := p.statement
-	where, err := q.runner(ctx, s, p.settings, prepared.declared)
+	statement, err := p.arguments(q.sql, p.settings)
 	if err != nil {
 		return err
 	}
-	statement := postgres.Statement{SQL: q.sql, Params: p.params, ParamOIDs: prepared.declared, ParamFormats: p.paramFormats, ResultFormats: p.resultFormats}
-	if onGrid, ok := where.(gridRunner); ok {
-		// Which columns can come in binary, and which is c, has to be known beforehand.
-		if prepared.described == nil && p.resultFormats.anyBinary() {
-			if prepared.described, err = onGrid.describe(ctx, statement); err != nil {
-				return err
-			}
-		}
-		if statement.ResultFormats, err = cellFormats(p.resultFormats, prepared.described); err != nil {
-			return err
-		}
-	}
-	if d := prepared.described; d != nil {
-		statement.ParamOIDs, statement.ParamFormats = d.arguments(p)
-	}
-	if statement.Params, err = p.settings.charset().params(statement); err != nil {
+	r, err := s.request(ctx, p.settings, statement)
+	if err != nil {
 		return err
 	}
-	return where.run(ctx, statement, out)
+	if _, err := s.onedb.Query(ctx, r, gridSink{out}); !errors.Is(err, onedb.ErrLogin) {
+		return moved(err, q.skipped)
+	}
+	local, err := q.local(s, p.settings)
+	if err != nil {
+		return err
+	}
+	return moved(local.run(ctx, statement, out), q.skipped)
 }
 
-// shownParams returns the parameters' types as the client is told them. One that
-// is not built in is shown as unknown: a client sends that as text, and if it
-// names the type back to the port, each cell still infers its own.
-func (d *description) shownParams(declared []uint32) []uint32 {
-	shown := make([]uint32, len(d.params))
-	for i, oid := range d.params {
-		switch {
-		case i < len(declared) && declared[i] != 0 && declared[i] != pgtype.UnknownOID:
-			shown[i] = declared[i]
-		case rpc.BuiltIn(oid):
-			shown[i] = oid
-		default:
-			shown[i] = pgtype.UnknownOID
+// arguments returns a statement with the portal's values, and with the types that the client has been told.
+// One that it was told is unknown comes as text, and each cell infers it.
+func (p *portal) arguments(sql string, now settings) (statement postgres.Statement, err error) {
+	statement = postgres.Statement{SQL: sql, Params: p.params, ParamOIDs: p.statement.declared, ParamFormats: p.paramFormats, ResultFormats: p.resultFormats}
+	if d := p.statement.described; d != nil && len(d.params) == len(p.params) {
+		statement.ParamOIDs, statement.ParamFormats = make([]uint32, len(d.params)), make([]int16, len(d.params))
+		for i, oid := range d.params {
+			if oid != pgtype.UnknownOID {
+				statement.ParamOIDs[i], statement.ParamFormats[i] = oid, p.paramFormats.at(i)
+			}
 		}
 	}
-	return shown
-}
-
-// arguments returns the types and formats to run with, so that PostgreSQL reads
-// each value as the client wrote it. It infers the types that were shown as unknown.
-func (d *description) arguments(p *portal) ([]uint32, []int16) {
-	types, codes := d.shownParams(p.statement.declared), make([]int16, len(p.params))
-	for i := range codes {
-		if i < len(types) && types[i] == pgtype.UnknownOID {
-			types[i] = 0
-		} else {
-			codes[i] = p.paramFormats.at(i)
-		}
-	}
-	return types, codes
+	statement.Params, err = now.charset().params(statement)
+	return statement, err
 }
 
 func (q query) columns(ctx context.Context, s *session, p *portal) ([]pgproto3.FieldDescription, error) {
@@ -136,9 +120,25 @@ func (q query) run(ctx context.Context, s *session, p *portal, limit int64) (str
 	switch {
 	case count == limit:
 		return suspended, err
-	case q.keyword == "SHOW", q.keyword == "EXPLAIN", q.keyword == "DO", q.keyword == "CALL":
-		return q.keyword, err
+	case q.tag != "":
+		return q.tag, err
 	default:
 		return fmt.Sprintf("SELECT %d", count), err
 	}
 }
+
+// fieldsOf returns a shape's columns as a client gets them, or nil if it has no rows.
+func fieldsOf(shape *rpc.Shape) []pgproto3.FieldDescription {
+	if shape == nil || !shape.ReturnsRows {
+		return nil
+	}
+	fields := []pgproto3.FieldDescription{}
+	for _, c := range shape.Columns {
+		fields = append(fields, pgproto3.FieldDescription{Name: []byte(c.Name), DataTypeOID: c.OID, DataTypeSize: c.Size, TypeModifier: c.Modifier})
+	}
+	return fields
+}
+
+type gridSink struct{ *output }
+
+func (s gridSink) Shape(shape *rpc.Shape) error { return s.columns(fieldsOf(shape)) }

@@ -11,12 +11,14 @@ import (
 	"github.com/narugn/narugn/internal/frontend/listener"
 	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/service/calls"
+	"github.com/narugn/narugn/internal/service/onedb"
 )
 
 // session is one login. It holds no connection to a database between statements.
 type session struct {
 	db     *database.DB
 	calls  *calls.Service
+	onedb  *onedb.Service
 	person database.Person
 
 	conn   *listener.Conn
@@ -28,8 +30,6 @@ type session struct {
 	tx         transaction
 	statements named[*statement]
 	portals    named[*portal]
-	// gridQueries holds the hashes of queries that are known to be the grid's.
-	gridQueries map[uint64]bool
 	// skipping is set from an error in the extended protocol until the next Sync.
 	skipping bool
 	// batched is set while the simple protocol's text has several statements.

@@ -8,8 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/sqlc-dev/oliphant/ast"
+
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/base/sqltext"
+	"github.com/narugn/narugn/internal/planner"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/database"
 )
@@ -29,10 +32,13 @@ const (
 )
 
 // set is SET or RESET.
-type set struct{ sql, tag string }
+type set struct {
+	sql, tag string
+	isLocal  bool
+}
 
 func (c set) run(ctx context.Context, s *session, p *portal, _ int64) (string, error) {
-	if w := newWords(c.sql); p.simple && !s.batched && s.tx.status == idle && w.accept("SET", "LOCAL") {
+	if p.simple && !s.batched && s.tx.status == idle && c.isLocal {
 		s.notify(warning, outsideBlock("SET LOCAL"))
 	}
 	return c.tag, s.changeSettings(ctx, postgres.Statement{SQL: c.sql}, noticeSink{session: s})
@@ -41,20 +47,24 @@ func (c set) run(ctx context.Context, s *session, p *portal, _ int64) (string, e
 // changeSettings runs a statement that changes settings, and learns its effect
 // from PostgreSQL: what is in force after it, and what is left after a commit.
 func (s *session) changeSettings(ctx context.Context, statement postgres.Statement, sink postgres.Sink) error {
-	before := s.tx.scope
-	names := customNames(statement.SQL, statement.Params)
+	parsed, err := planner.Parse(statement.SQL)
+	if err != nil {
+		return err
+	}
+	before, change := s.tx.scope, parsed.Node.GetVariableSetStmt()
+	names := customNames(parsed, statement.Params)
 	maps.Copy(names, before.now)
 	read := readSettings(names)
 	now, kept := settingsSink{settings: settings{}}, settingsSink{settings: settings{}}
 	encoding, keptEncoding := &encodingSink{charset: before.now.charset()}, &encodingSink{charset: before.kept.charset()}
-	if resetsEncoding(statement.SQL) {
+	if resetsEncoding(change) {
 		encoding.charset, keptEncoding.charset = s.initial.charset(), s.initial.charset()
 	}
 	takeEncoding := postgres.Statement{SQL: takeEncodingSQL}
 	work := postgres.Work{Mode: postgres.ReadOnly, Settings: before.kept.changed(), Statements: []postgres.Statement{
 		before.setLocal(), statement, {SQL: refuseWritesSQL}, takeEncoding, read, {SQL: "COMMIT AND CHAIN"}, takeEncoding, read,
 	}}
-	err := s.borrow(ctx, work.Settings, func(conn database.Conn) error {
+	err = s.borrow(ctx, work.Settings, func(conn database.Conn) error {
 		_, err := conn.Run(ctx, work, inTurn(quiet{}, sink, quiet{}, encoding, now, quiet{}, keptEncoding, kept))
 		for name := range now.settings {
 			conn.NoteCustom(name)
@@ -66,7 +76,7 @@ func (s *session) changeSettings(ctx context.Context, statement postgres.Stateme
 	}
 	encoding.store(now.settings)
 	keptEncoding.store(kept.settings)
-	isReset := newWords(statement.SQL).next.Is("RESET")
+	isReset := change.GetKind() == ast.VariableSetKind_VAR_RESET || change.GetKind() == ast.VariableSetKind_VAR_RESET_ALL
 	after := scope{now.restored(s.initial, isReset), kept.restored(s.initial, isReset)}
 	for _, each := range []settings{after.now, after.kept} {
 		if err := each.check(s.initial); err != nil {
@@ -101,7 +111,7 @@ var customName = regexp.MustCompile(`^[\pL_][\pL\pN_$]*(\.[\pL_][\pL\pN_$]*)+$`)
 
 // customNames returns whatever in a statement could name a setting such as
 // app.user_id, since PostgreSQL has no list of those.
-func customNames(sql string, params [][]byte) settings {
+func customNames(statement *planner.Statement, params [][]byte) settings {
 	names := settings{}
 	consider := func(text string) {
 		if customName.MatchString(text) {
@@ -111,18 +121,8 @@ func customNames(sql string, params [][]byte) settings {
 	for _, param := range params {
 		consider(string(param))
 	}
-	for w := newWords(sql); !w.atEnd(); {
-		token := w.take()
-		if token.Kind == sqltext.Literal {
-			consider(strings.Trim(strings.TrimLeft(token.Text, "Ee"), "'$"))
-		} else if name, ok := identifier(token); ok {
-			parts := []string{name}
-			for w.accept(".") {
-				part, _ := identifier(w.take())
-				parts = append(parts, part)
-			}
-			consider(strings.Join(parts, "."))
-		}
+	for _, text := range append(statement.Strings(), statement.Node.GetVariableSetStmt().GetName()) {
+		consider(text)
 	}
 	return names
 }
@@ -157,24 +157,16 @@ func (s *encodingSink) store(read settings) {
 
 // resetsEncoding reports whether a statement brings the login's client encoding back.
 // PostgreSQL cannot tell, since its connection is in UTF8 both before and after.
-func resetsEncoding(sql string) bool {
-	w := newWords(sql)
-	if w.accept("RESET") {
-		return w.accept("ALL") || namesEncoding(w)
-	}
-	if !w.accept("SET") {
-		return false
-	}
-	w.acceptAny("SESSION", "LOCAL")
-	if !w.accept("NAMES") && (!namesEncoding(w) || !w.acceptAny("TO", "=")) {
-		return false
-	}
-	return w.atEnd() || w.accept("DEFAULT")
+func resetsEncoding(change *ast.VariableSetStmt) bool {
+	kind := change.GetKind()
+	return kind == ast.VariableSetKind_VAR_RESET_ALL ||
+		strings.EqualFold(change.GetName(), encodingSetting) && (kind == ast.VariableSetKind_VAR_RESET || kind == ast.VariableSetKind_VAR_SET_DEFAULT)
 }
 
-func namesEncoding(w *words) bool {
-	name, _ := identifier(w.take())
-	return strings.EqualFold(name, encodingSetting)
+// textArray writes a text[] parameter.
+func textArray(texts []string) []byte {
+	encoded, _ := pgtype.NewMap().Encode(pgtype.TextArrayOID, pgtype.TextFormatCode, append([]string{}, texts...), nil) // Strings always encode.
+	return encoded
 }
 
 type noticeSink struct {

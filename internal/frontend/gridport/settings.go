@@ -13,6 +13,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/service/onedb"
 )
 
 const (
@@ -30,7 +31,7 @@ var (
 		"session_authorization", "standard_conforming_strings", "TimeZone",
 	}
 	// ownSettings are the others that the port itself reads.
-	ownSettings = append([]string{"role", searchPathSetting, writesSetting, idleSetting}, caller.Names...)
+	ownSettings = append([]string{"role", searchPathSetting, writesSetting, idleSetting, onedb.JoinsSetting, onedb.GatherLimitSetting}, caller.Names...)
 )
 
 // settings holds what matters of a session's settings, by lower-case name. It
@@ -53,8 +54,13 @@ func (s settings) charset() charset { return charset(s[encodingSetting].value) }
 
 // wantsSnapshot says that the session has asked for one in each of its transactions.
 func (s settings) wantsSnapshot() bool {
-	level := s["default_transaction_isolation"].value
-	return level == "repeatable read" || level == "serializable"
+	return isSnapshotLevel(s["default_transaction_isolation"].value)
+}
+
+func isSnapshotLevel(level string) bool { return level == "repeatable read" || level == "serializable" }
+
+func (s settings) options() (onedb.Options, error) {
+	return onedb.ParseOptions(s[onedb.JoinsSetting].value, s[onedb.GatherLimitSetting].value)
 }
 
 // changed returns the settings that a borrowed connection needs to be the session's.
@@ -101,14 +107,16 @@ func (s settings) check(initial settings) error {
 		// PostgreSQL takes any name with a dot, so a misspelt target would quietly ask every cell.
 		if strings.HasPrefix(name, "narugn.") && setting.value != "" && !slices.Contains(ownSettings, name) {
 			return grid.Faultf(pgerrcode.UndefinedObject, "unrecognized configuration parameter %.80q", name).
-				WithHint("The grid port has %s, %s, %s, %s and %s.", caller.TargetSetting, caller.PartialSetting, caller.ForwardSetting, writesSetting, idleSetting)
+				WithHint("The grid port has %s, %s, %s, %s, %s, %s and %s.", caller.TargetSetting, caller.PartialSetting, caller.ForwardSetting,
+					onedb.JoinsSetting, onedb.GatherLimitSetting, writesSetting, idleSetting)
 		}
 	}
 	if size > maxSettingBytes {
 		return tooMany(maxSettingBytes, "bytes of settings", "Pass large values as parameters.")
 	}
 	_, err := s.caller(caller.Identity{})
-	return cmp.Or(err, s.checkWriting())
+	_, badOption := s.options()
+	return cmp.Or(err, badOption, s.checkWriting())
 }
 
 func errOtherRole() error {

@@ -11,6 +11,7 @@ import (
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/database"
+	"github.com/narugn/narugn/internal/service/onedb"
 )
 
 // roleHasPathSQL returns a row if ALTER ROLE gave the session its search path.
@@ -38,7 +39,7 @@ func (s *session) start(ctx context.Context, params map[string]string) error {
 	}
 	encoding.store(initial)
 	initial[searchPathSetting] = setting{initial[searchPathSetting].value, asked[searchPathSetting].changed || rolePath.found}
-	for name, value := range map[string]string{caller.TargetSetting: "", caller.PartialSetting: "off", caller.ForwardSetting: ""} {
+	for name, value := range map[string]string{caller.TargetSetting: "", caller.PartialSetting: "off", caller.ForwardSetting: "", onedb.JoinsSetting: "cell"} {
 		if initial[name].value == "" {
 			initial[name] = setting{value, true} // So that SHOW knows them.
 		}
@@ -70,7 +71,9 @@ func startupSettings(params map[string]string) (settings, error) {
 		switch name = strings.ToLower(name); name {
 		case "user", "database", "options":
 		case "replication":
-			return nil, unsupported("replication", "Connect to the cell's database.")
+			if on, err := caller.ParseSwitch(name, value); on || err != nil {
+				return nil, unsupported("replication", "Connect to the cell's database.")
+			}
 		case "role", "session_authorization":
 			return nil, errOtherRole()
 		default:

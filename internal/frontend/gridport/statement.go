@@ -28,22 +28,28 @@ type description struct {
 }
 
 func (s *session) newStatement(text string, source sqltext.Statement) (*statement, error) {
-	command, err := parse(source.Text)
-	return &statement{command: asWrite(command, source.Text, s.tx.scope.now), before: text[:source.Offset]}, err
+	command, err := parse(source.Text, s.tx.scope.now.isOn(writesSetting))
+	prepared := &statement{command: command, before: text[:source.Offset]}
+	return prepared, moved(err, utf8.RuneCountInString(prepared.before))
 }
 
 // place makes the position of the statement's error count from the start of the client's text.
 func (s *statement) place(err error) error {
+	if _, elsewhere := s.command.(fetch); elsewhere || err == nil {
+		return moved(err, unplaced) // Its query was in another text.
+	}
+	return moved(err, utf8.RuneCountInString(s.before))
+}
+
+// moved returns an error with so many more characters before its position, or with none if it is unplaced.
+func moved(err error, characters int) error {
 	fault, ok := errors.AsType[*grid.Fault](postgres.Fault(err))
 	if !ok || fault.GetPosition() == 0 {
 		return err
 	}
 	fault = proto.CloneOf(fault)
-	switch s.command.(type) {
-	case query, write, set:
-		fault.Position += int32(utf8.RuneCountInString(s.before))
-	default:
-		fault.Position = 0 // PostgreSQL saw only a part of the statement.
+	if fault.Position += int32(characters); characters == unplaced {
+		fault.Position = 0
 	}
 	return fault
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/rpc"
 )
 
 var (
@@ -68,9 +69,9 @@ func (c charset) rows(columns []pgproto3.FieldDescription, deliver func([]byte) 
 	}
 	return func(rows []byte) (err error) {
 		out := make([]byte, 0, len(rows))
-		for body := range batch(rows).bodies() {
+		for body := range rpc.Bodies(rows) {
 			row := pgproto3.DataRow{Values: make([][]byte, len(columns))}
-			for i, value := range values(body) {
+			for i, value := range rpc.Values(body) {
 				if row.Values[i], err = c.value(columns[i], value); err != nil {
 					return err
 				}
@@ -92,7 +93,7 @@ func (c charset) value(column pgproto3.FieldDescription, value []byte) ([]byte, 
 
 // lines converts a run of CopyData messages that hold text.
 func (c charset) lines(messages []byte) (out []byte, err error) {
-	for line := range batch(messages).bodies() {
+	for line := range rpc.Bodies(messages) {
 		start := len(out)
 		if out, err = c.appendEncoded(append(out, 'd', 0, 0, 0, 0), line); err != nil {
 			return nil, err

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/narugn/narugn/internal/base/spill"
+	"github.com/narugn/narugn/internal/rpc"
 )
 
 // delivery is where a portal's rows go.
@@ -30,7 +31,7 @@ type wideRow struct{ *spill.Buffer }
 
 // values returns where each value is. NULL is nil.
 func (r wideRow) values() (values []*io.SectionReader, err error) {
-	for at := int64(headerSize + countSize); at < r.Size(); {
+	for at := int64(rpc.HeaderBytes + rpc.CountBytes); at < r.Size(); {
 		var length [lengthSize]byte
 		if _, err := r.ReadAt(length[:], at); err != nil {
 			return nil, err
@@ -103,10 +104,10 @@ func (c charset) writeText(w io.Writer, text []byte) (err error) {
 func (c charset) writeBody(w io.Writer, columns []pgproto3.FieldDescription, row wideRow) error {
 	if !c.converts() {
 		if length, counts := w.(*counter); counts {
-			*length += counter(row.Size() - headerSize)
+			*length += counter(row.Size() - rpc.HeaderBytes)
 			return nil
 		}
-		_, err := io.Copy(w, io.NewSectionReader(row, headerSize, row.Size()-headerSize))
+		_, err := io.Copy(w, io.NewSectionReader(row, rpc.HeaderBytes, row.Size()-rpc.HeaderBytes))
 		return err
 	}
 	values, err := row.values()

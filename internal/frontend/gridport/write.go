@@ -12,94 +12,52 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/narugn/narugn/grid"
-	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/internal/service/calls"
+	"github.com/narugn/narugn/internal/service/onedb"
 	"github.com/narugn/narugn/internal/service/transactions"
 )
 
 // write is a statement that changes or locks something. It runs whole on each cell of the target, as a step of the session's change.
 type write struct {
-	sql     string
-	keyword string // its first
+	sql, name string
+	// These say what it can have: rows to return, parameters, and a filter on a hidden column.
+	yields, takesParams, mayFilter bool
 }
 
-// asWrite returns the write that a command is, if it is one. A session that may write does so with DO and CALL too.
-func asWrite(c command, text string, now settings) command {
-	switch c := c.(type) {
-	case query:
-		if calls.Writes(c.sql) || now.isOn(writesSetting) && (c.keyword == "DO" || c.keyword == "CALL") {
-			return write(c)
-		}
-	case noEffect:
-		if c == "SET CONSTRAINTS" && now.isOn(writesSetting) {
-			return write{text, string(c)}
-		}
-	}
-	return c
-}
-
-// caller checks that the session may write.
-func (w write) caller(ctx context.Context, s *session) (caller.Caller, error) {
-	now := s.tx.scope.now
-	rights, err := s.rights(ctx)
-	if err != nil {
-		return caller.Caller{}, err
-	}
-	c, err := now.caller(rights)
+// request checks that the session may write.
+func (w write) request(ctx context.Context, s *session, statement postgres.Statement) (onedb.Request, error) {
+	s.readAhead()
+	r, err := s.request(ctx, s.tx.scope.now, statement)
 	switch {
 	case err != nil:
-		return c, err
-	case !now.isOn(writesSetting):
-		return c, errWrite(w.name())
+		return r, err
+	case !s.tx.scope.now.isOn(writesSetting):
+		return r, errWrite(w.name)
 	case s.tx.isReadOnly():
-		return c, grid.Faultf(pgerrcode.ReadOnlySQLTransaction, "cannot execute %s in a read-only transaction", w.name())
-	case c.Target.String() == "":
-		return c, grid.Faultf(grid.CodeNotReady, "a write through the grid port needs a target").
-			WithHint("Choose the cells with SET narugn.target = 'db=NAME', or all of them with 'db=*'.")
+		return r, grid.Faultf(pgerrcode.ReadOnlySQLTransaction, "cannot execute %s in a read-only transaction", w.name)
+	case r.Caller.Target.String() == "" && !w.mayFilter:
+		return r, errNoTarget()
 	}
-	s.readAhead()
-	c.Change = s.tx.change
-	return c, nil
+	return r, nil
 }
 
-func (w write) name() string {
-	if w.isQuery() {
-		return "a query that writes or locks rows"
-	}
-	return w.keyword
-}
-
-func (w write) isQuery() bool {
-	return slices.Contains([]string{"SELECT", "WITH", "VALUES", "TABLE", "(", "EXPLAIN"}, w.keyword)
+func errNoTarget() error {
+	return grid.Faultf(grid.CodeNotReady, "a write through the grid port needs a target, or a filter on a hidden column").
+		WithHint("Choose the cells with SET narugn.target = 'db=NAME' or with WHERE _db = 'NAME', or all of them with the target 'db=*'.")
 }
 
 func (w write) describe(ctx context.Context, s *session, declared []uint32) (*description, error) {
-	c, err := w.caller(ctx, s)
-	if err != nil || !w.isQuery() && !slices.Contains([]string{"INSERT", "UPDATE", "DELETE", "MERGE", "CALL"}, w.keyword) {
+	r, err := w.request(ctx, s, postgres.Statement{SQL: w.sql, ParamOIDs: declared})
+	if err != nil || !w.takesParams {
 		return &description{params: declared}, err
 	}
-	var sink writeResult
-	statement := postgres.Statement{SQL: w.sql, ParamOIDs: builtInOnly(declared)}
-	if _, err := s.calls.Query(ctx, c, c.Target, calls.Query{Statement: statement, Describe: true, Writes: true}, &sink); err != nil {
+	shape, err := s.onedb.DescribeWrite(ctx, r)
+	if err != nil {
 		return nil, err
 	}
-	if sink.shape == nil {
-		return nil, errNoCellAnswered()
-	}
-	return &description{params: sink.shape.Params, columns: sink.columns()}, nil
-}
-
-// builtInOnly leaves it to each cell to infer the types that it has its own numbers for.
-func builtInOnly(oids []uint32) []uint32 {
-	known := make([]uint32, len(oids))
-	for i, oid := range oids {
-		if rpc.BuiltIn(oid) {
-			known[i] = oid
-		}
-	}
-	return known
+	return &description{params: shape.Params, columns: fieldsOf(shape)}, nil
 }
 
 // columns runs a statement of the simple protocol. A portal that is only described must not write.
@@ -108,7 +66,7 @@ func (w write) columns(ctx context.Context, s *session, p *portal) ([]pgproto3.F
 		err := w.start(ctx, s, p)
 		return p.columns, err
 	}
-	if p.statement.described == nil && !calls.Yields(w.sql) && w.keyword != "CALL" && w.keyword != "EXPLAIN" {
+	if p.statement.described == nil && !w.yields {
 		return nil, nil
 	}
 	d, err := w.described(ctx, s, p)
@@ -133,33 +91,24 @@ func inFormats(columns []pgproto3.FieldDescription, wanted formats) []pgproto3.F
 	return columns
 }
 
-// statement returns what the cells run for a portal.
+// statement returns the write with a portal's arguments.
 func (w write) statement(ctx context.Context, s *session, p *portal) (postgres.Statement, error) {
-	statement := postgres.Statement{SQL: w.sql, Params: p.params, ParamOIDs: p.statement.declared, ParamFormats: p.paramFormats}
-	if p.resultFormats.anyBinary() {
+	var formats []int16
+	if p.resultFormats.anyBinary() || p.paramFormats.anyBinary() && slices.Contains(p.statement.declared, 0) {
 		d, err := w.described(ctx, s, p)
 		if err != nil {
-			return statement, err
+			return postgres.Statement{}, err
 		}
 		// A column that is shown as text may have any type on the cells, so it comes as text.
 		for _, column := range inFormats(d.columns, p.resultFormats) {
 			if column.DataTypeOID == pgtype.TextOID {
 				column.Format = pgproto3.TextFormat
 			}
-			statement.ResultFormats = append(statement.ResultFormats, column.Format)
+			formats = append(formats, column.Format)
 		}
 	}
-	if d := p.statement.described; d != nil && len(d.params) == len(p.params) {
-		statement.ParamOIDs, statement.ParamFormats = d.arguments(p)
-	}
-	for i, oid := range statement.ParamOIDs {
-		if !rpc.BuiltIn(oid) && i < len(p.params) && formats(statement.ParamFormats).at(i) == pgproto3.BinaryFormat {
-			return statement, unsupported("binary parameters of types that are not built in", "Send the value as text.")
-		}
-	}
-	var err error
-	statement.ParamOIDs = builtInOnly(statement.ParamOIDs)
-	statement.Params, err = s.charset().params(statement)
+	statement, err := p.arguments(w.sql, s.tx.scope.now)
+	statement.ResultFormats = formats
 	return statement, err
 }
 
@@ -176,13 +125,21 @@ func (w write) start(ctx context.Context, s *session, p *portal) error {
 }
 
 func (w write) execute(ctx context.Context, s *session, p *portal) error {
-	c, err := w.caller(ctx, s)
-	if err != nil {
-		return err
-	}
 	statement, err := w.statement(ctx, s, p)
 	if err != nil {
 		return err
+	}
+	r, err := w.request(ctx, s, statement)
+	if err != nil {
+		return err
+	}
+	planned, err := s.onedb.PlanWrite(ctx, r)
+	if err != nil {
+		return err
+	}
+	c := r.Caller
+	if c.Target.String() == "" && !planned.Filtered {
+		return errNoTarget()
 	}
 	if c.Change == nil {
 		if c.Change, err = s.calls.Changes.Start(c, transactions.KindPort, c.Target); err != nil {
@@ -191,14 +148,27 @@ func (w write) execute(ctx context.Context, s *session, p *portal) error {
 		s.tx.change = c.Change
 	}
 	result := writeResult{session: s}
-	reports, err := s.calls.Exec(ctx, c, c.Target, calls.Exec{Statement: statement, Atomic: true, Returns: calls.Columns}, &result)
+	reports, err := s.calls.Exec(ctx, c, c.Target, planned.Exec, &result)
 	if err != nil {
+		return planned.Place(err)
+	}
+	columns := fieldsOf(result.shape)
+	if result.shape != nil && result.shape.Types != nil {
+		// The cells show a type that is not built in as text.
+		d, err := w.described(ctx, s, p)
+		if err != nil {
+			return err
+		}
+		for i := range min(len(columns), len(d.columns)) {
+			if !rpc.BuiltIn(result.shape.Types[i]) {
+				columns[i] = d.columns[i]
+			}
+		}
+	}
+	if err := p.checkColumns(columns); err != nil && columns != nil {
 		return err
 	}
-	if err := p.checkColumns(result.columns()); err != nil && result.columns() != nil {
-		return err
-	}
-	p.columns, p.pending, p.tag = inFormats(result.columns(), p.resultFormats), result.rows, result.tag(reports)
+	p.columns, p.pending, p.tag = inFormats(columns, p.resultFormats), result.rows, result.tag(reports)
 	return errFinished
 }
 
@@ -252,17 +222,6 @@ func (r *writeResult) Notice(notice *grid.Fault) error {
 }
 
 func (*writeResult) Idle() error { return nil }
-
-func (r *writeResult) columns() (columns []pgproto3.FieldDescription) {
-	if r.shape == nil || !r.shape.ReturnsRows {
-		return nil
-	}
-	columns = []pgproto3.FieldDescription{}
-	for _, c := range r.shape.Columns {
-		columns = append(columns, pgproto3.FieldDescription{Name: []byte(c.Name), DataTypeOID: c.OID, DataTypeSize: c.Size, TypeModifier: c.Modifier})
-	}
-	return columns
-}
 
 // tag is one cell's command tag, with the sum of all their counts in place of its own.
 func (r *writeResult) tag(reports []grid.Report) string {

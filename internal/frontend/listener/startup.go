@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"io"
 	"maps"
+	"net"
 	"slices"
 	"strings"
 
@@ -30,8 +31,19 @@ const (
 // returns false if the connection was only there to cancel a statement.
 func (s *Server) negotiate(ctx context.Context, conn *Conn) (isLogin bool, err error) {
 	asked := map[uint32]bool{}
-	for {
-		packet, err := readPacket(conn.Net)
+	opening := &replayed{conn.Net, make([]byte, 1)}
+	if _, err := io.ReadFull(conn.Net, opening.unread); err != nil {
+		return false, err
+	}
+	from := io.Reader(opening)
+	if opening.unread[0] == tlsHandshake {
+		if err := s.startDirectTLS(ctx, conn, opening); err != nil {
+			return false, err
+		}
+		from, asked[tlsRequest] = conn.Net, true
+	}
+	for ; ; from = conn.Net {
+		packet, err := readPacket(from)
 		if err != nil {
 			return false, err
 		}
@@ -84,6 +96,38 @@ func (s *Server) startTLS(ctx context.Context, conn *Conn) error {
 	encrypted := tls.Server(conn.Net, id.tls)
 	conn.Net = encrypted
 	return encrypted.HandshakeContext(ctx)
+}
+
+// tlsHandshake is the first byte of TLS, with which no packet's length can begin.
+const tlsHandshake = 0x16
+
+// startDirectTLS serves a client that begins with TLS and does not ask first, as with sslnegotiation=direct.
+func (s *Server) startDirectTLS(ctx context.Context, conn *Conn, socket net.Conn) error {
+	id, err := s.identity()
+	if err != nil {
+		return err
+	}
+	encrypted := tls.Server(socket, id.tls)
+	conn.Net = encrypted
+	if err = encrypted.HandshakeContext(ctx); err == nil && encrypted.ConnectionState().NegotiatedProtocol == "" {
+		err = violation("a direct TLS connection needs the ALPN protocol postgresql")
+	}
+	return err
+}
+
+// replayed is a socket that some bytes have been put back into.
+type replayed struct {
+	net.Conn
+	unread []byte
+}
+
+func (r *replayed) Read(data []byte) (int, error) {
+	if len(r.unread) == 0 {
+		return r.Conn.Read(data)
+	}
+	n := copy(data, r.unread)
+	r.unread = r.unread[n:]
+	return n, nil
 }
 
 // startSession takes a startup message of any version 3.x, and tells a client

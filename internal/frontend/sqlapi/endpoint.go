@@ -20,6 +20,7 @@ import (
 	"github.com/narugn/narugn/internal/service/membership"
 	"github.com/narugn/narugn/internal/service/migrate"
 	"github.com/narugn/narugn/internal/service/notify"
+	"github.com/narugn/narugn/internal/service/onedb"
 	"github.com/narugn/narugn/internal/service/stats"
 	"github.com/narugn/narugn/internal/service/transactions"
 )
@@ -38,6 +39,7 @@ type Services struct {
 	Membership *membership.Service
 	Migrate    *migrate.Service
 	Notify     *notify.Service
+	OneDB      *onedb.Service
 	Stats      *stats.Service
 }
 
@@ -71,6 +73,7 @@ func New(services Services) *Endpoint {
 		return nil
 	})
 	e.bindCalls()
+	e.bindOneDatabase()
 	e.bindConfiguration()
 	e.bindLogic()
 	e.bindJobs()

@@ -255,15 +255,19 @@ func (r *response) Idle() error { return nil }
 
 // Shape gives a function that returns SETOF record its columns.
 func (r *response) Shape(shape *rpc.Shape) error {
+	return r.shapeAfter([]string{"c narugn.cds"}, shape)
+}
+
+func (r *response) shapeAfter(definitions []string, shape *rpc.Shape) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.fixed {
 		return nil
 	}
-	definitions, taken := []string{"c narugn.cds"}, map[string]bool{"c": true}
-	for i, column := range shape.Columns {
+	taken := map[string]bool{"c": len(definitions) > 0}
+	for _, column := range shape.Columns {
 		name := column.Name
-		for n := i + 2; taken[name]; n++ {
+		for n := len(definitions) + 1; taken[name]; n++ {
 			name = fmt.Sprintf("column%d", n)
 		}
 		taken[name] = true

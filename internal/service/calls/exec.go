@@ -37,6 +37,7 @@ type Exec struct {
 	Returns Returns
 	// Kind is for the record of a change of its own.
 	Kind string
+	Part
 }
 
 // Returns is what an exec gives its sink.
@@ -56,6 +57,7 @@ type execWork struct {
 	Session    session
 	Statements []write
 	Returns    Returns
+	Part       Part
 	// Record is for work that is no step of a change.
 	Record *transactions.Record
 
@@ -77,9 +79,14 @@ func newExecWork(c caller.Caller, exec Exec) (work execWork, err error) {
 		return work, grid.Faultf(grid.CodeSyntax, "parameters go with one statement, and this text has %d", len(work.source)).
 			WithHint("Join the statements with WITH, or make a call for each.")
 	}
-	work.Returns = exec.Returns
+	work.Returns, work.Part = exec.Returns, exec.Part
 	for i, statement := range work.source {
-		w, f := write{Statement: exec.Statement}, formOf(statement.Text)
+		w, f := write{Statement: exec.Statement}, form{}
+		if exec.Returns != Columns {
+			if f, err = rowsOf(statement, c.Settings, exec.Returns == JSON); err != nil {
+				return work, err
+			}
+		}
 		switch w.SQL = statement.Text; {
 		case exec.Returns == Counts && f.returning:
 			return work, grid.Faultf(grid.CodeUnsupported, "exec would throw away the rows that the statement on line %d returns", statement.Line).
@@ -87,7 +94,7 @@ func newExecWork(c caller.Caller, exec Exec) (work execWork, err error) {
 		case exec.Returns == JSON && f.yields:
 			// Printing exactly changes settings for the rest of the transaction, so only the last statement can.
 			w.SQL = wrapWrite(w.SQL, f, true, !c.Settings.PrintsExactly() && i == len(work.source)-1)
-			w.Yields, w.Writes = true, slices.Contains(writingVerbs, sqltext.Statement{Text: statement.Text[f.main:]}.Keyword())
+			w.Yields, w.Writes = true, f.isWrite
 		case exec.Returns == Columns:
 			w.Yields = true
 		}
@@ -106,7 +113,7 @@ func (s *Service) Exec(ctx context.Context, c caller.Caller, target grid.Target,
 	if err != nil {
 		return nil, err
 	}
-	cells, err := s.admit(target)
+	cells, target, err := s.admitPart(target, exec.Part)
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +143,7 @@ func (s *Service) serveExec(ctx context.Context, tx *transactions.Tx, rows *rpc.
 	}
 	work := postgres.Work{Mode: w.writing(), Settings: w.settings}
 	for _, statement := range exec.Statements {
-		work.Statements = append(work.Statements, statement.Statement)
+		work.Statements = append(work.Statements, s.withHidden(statement.Statement, exec.Part))
 	}
 	if tx == nil && len(exec.Statements) == 1 && !exec.Statements[0].Yields {
 		work.Mode = postgres.Alone

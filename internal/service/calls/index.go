@@ -10,37 +10,30 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/base/sqltext"
+	"github.com/narugn/narugn/internal/caller"
+	"github.com/narugn/narugn/internal/planner"
 	"github.com/narugn/narugn/internal/postgres"
 )
 
 // indexCheck returns the statement that fails if the index which sql creates by name is invalid, if sql is of that kind.
-func indexCheck(sql string) (check postgres.Statement, ok bool) {
-	statement := sqltext.Statement{Text: sql}
-	if statement.Keyword() != "CREATE" {
+func indexCheck(sql string, settings caller.Settings) (check postgres.Statement, ok bool) {
+	if (sqltext.Statement{Text: sql}).Keyword() != "CREATE" {
 		return check, false
 	}
-	head := statement.Head(16)
-	on := slices.IndexFunc(head, func(t sqltext.Token) bool { return t.Is("ON") })
-	if !head[1].Is("INDEX") && !head[2].Is("INDEX") || on < 3 || on > 9 || head[on-1].Is("INDEX") || head[on-1].Is("CONCURRENTLY") {
+	statement, err := parse(sql, settings)
+	if err != nil || statement.Node.GetIndexStmt().GetIdxname() == "" {
 		return check, false
 	}
-	var table strings.Builder
-	for _, token := range head[on+1:] {
-		if token.Is("(") || token.Is("USING") || token.Is("*") {
-			break
-		}
-		if !token.Is("ONLY") {
-			table.WriteString(token.Text)
-		}
-	}
-	return postgres.Text("CALL narugn._require_valid_index($1, $2)", head[on-1].Text, table.String()), true
+	index := statement.Node.GetIndexStmt()
+	table := planner.Name{Schema: index.Relation.Schemaname, Name: index.Relation.Relname}
+	return postgres.Text("CALL narugn._require_valid_index($1, $2)", planner.Quote(index.Idxname), table.String()), true
 }
 
 // runCheckingIndexes runs work, and does not let an invalid index pass for one that already exists.
 func (w worker) runCheckingIndexes(ctx context.Context, work postgres.Work, sink postgres.Sink) (postgres.Result, error) {
 	var checks []postgres.Statement
 	for _, statement := range work.Statements {
-		if check, ok := indexCheck(statement.SQL); ok {
+		if check, ok := indexCheck(statement.SQL, work.Settings); ok {
 			checks = append(checks, check)
 		}
 	}

@@ -2,6 +2,7 @@ package calls
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/jackc/pgerrcode"
@@ -25,6 +26,13 @@ type Query struct {
 	Describe bool
 	// Writes lets a statement that writes be described.
 	Writes bool
+	// Bare leaves c out.
+	Bare bool
+	// Checks must pass on a cell before it runs the statement.
+	Checks []Check
+	Part
+	// Setup runs first, for [Service.Local] outside a change.
+	Setup []postgres.Statement `cbor:"-"`
 }
 
 type queryWork struct {
@@ -38,7 +46,7 @@ const execHint = "Use exec for writes and DDL."
 var writes = []string{"INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE", "CREATE", "ALTER", "DROP", "GRANT", "REVOKE", "COMMENT",
 	"VACUUM", "ANALYZE", "ANALYSE", "REINDEX", "CLUSTER", "REFRESH", "CHECKPOINT"}
 
-// Query runs a statement on each of the target's cells, in a transaction that is rolled back. Its rows have c first.
+// Query runs a statement on each of the target's cells, in a transaction that is rolled back. Unless it is bare, its rows have c first.
 func (s *Service) Query(ctx context.Context, c caller.Caller, target grid.Target, query Query, sink rpc.Sink) ([]grid.Report, error) {
 	statements, err := split(c, query.SQL, query.Params)
 	if err != nil {
@@ -56,7 +64,7 @@ func (s *Service) Query(ctx context.Context, c caller.Caller, target grid.Target
 		c.Settings = c.Settings.Exact()
 	}
 	query.SQL, query.Exact = statements[0].Text, query.Exact && fitsInWith(statements[0])
-	cells, err := s.admit(target)
+	cells, target, err := s.admitPart(target, query.Part)
 	if err != nil {
 		return nil, err
 	}
@@ -101,12 +109,51 @@ func (s *Service) serveQuery(ctx context.Context, tx *transactions.Tx, rows *rpc
 		return err
 	}
 	defer w.release()
-	rows.WithCell, rows.WithShape, rows.Crowd = true, true, &s.crowd
-	wrapped, sink := query.Statement, postgres.Sink(rows)
+	return s.runQuery(ctx, w, rows, query.Query)
+}
+
+// Local runs a query on this cell alone, whether or not it is in the caller's target, inside the caller's change if it has one.
+func (s *Service) Local(ctx context.Context, c caller.Caller, query Query, sink rpc.Sink) error {
+	self := s.Node.Map().Self
+	if self == nil {
+		return rpc.ErrNotConfigured
+	}
+	if query.Bare = true; c.Change != nil {
+		query.Only, c.Partial = []grid.Coord{self.At}, false
+		_, err := s.Query(ctx, c, grid.Target{}, query, sink)
+		return err
+	}
+	return rpc.Here(ctx, &s.crowd, false, func(ctx context.Context, rows *rpc.Rows) (err error) {
+		var w worker
+		if w.Conn, w.settings, err = s.DB.Acquire(ctx, c.Session, "narugn call from "+self.At.String(), query.SQL); err != nil {
+			return err
+		}
+		defer w.Release()
+		if residueOf([]sqltext.Statement{{Text: query.SQL}}) != 0 {
+			w.Retire()
+		}
+		return s.runQuery(ctx, w, rows, query)
+	}, sink)
+}
+
+// ErrSetup is within the error of a query whose setup has failed.
+var ErrSetup = errors.New("the query's setup failed")
+
+func (s *Service) runQuery(ctx context.Context, w worker, rows *rpc.Rows, query Query) error {
+	rows.WithCell, rows.WithShape, rows.Crowd = !query.Bare, true, &s.crowd
+	query.Statement = s.withHidden(query.Statement, query.Part)
+	wrapped, sink := query.Statement, postgres.WideSink(rows)
 	if wrapped.SQL = wrap(query.SQL, query.JSON, query.Exact && !w.settings.PrintsExactly()); query.JSON {
 		sink = &distinctKeys{WideSink: rows}
 	}
-	work := postgres.Work{Mode: postgres.ReadOnly, Settings: w.settings, Statements: []postgres.Statement{wrapped}}
+	work := postgres.Work{Mode: postgres.ReadOnly, Settings: w.settings, Statements: slices.Clone(query.Setup)}
+	for _, check := range query.Checks {
+		work.Statements = append(work.Statements, postgres.Statement{SQL: check.SQL, Params: query.Params, ParamOIDs: query.ParamOIDs, ParamFormats: query.ParamFormats})
+	}
+	if work.Statements != nil {
+		sink = &checked{WideSink: sink, unseen: len(query.Setup), checks: query.Checks}
+	}
+	work.Statements = append(work.Statements, wrapped)
 	if query.Describe {
 		work.Mode = postgres.Describe
 	}
@@ -115,12 +162,13 @@ func (s *Service) serveQuery(ctx context.Context, tx *transactions.Tx, rows *rpc
 		return rows.Flush()
 	}
 	switch fault := grid.AsFault(err); {
+	case result.Failed >= 0 && result.Failed < len(query.Setup):
+		return errors.Join(err, ErrSetup)
 	case fault.GetCode() == pgerrcode.ReadOnlySQLTransaction && fault.GetHint() == "":
 		fault.Hint = execHint
 	case fault.GetCode() == grid.CodeUnsupported && !result.Began && wrapped.SQL != query.SQL:
 		// PostgreSQL objects to a write inside the wrapper before it objects to the write.
-		work.Mode, work.Statements[0] = postgres.Describe, query.Statement
-		if _, bare := w.Run(ctx, work, nil); bare == nil {
+		if statement, err := parse(query.SQL, w.settings); err == nil && statement.Writes {
 			return grid.Faultf(pgerrcode.ReadOnlySQLTransaction, "a query is read-only, and its WITH cannot change rows").WithHint(execHint)
 		}
 	}

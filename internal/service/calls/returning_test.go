@@ -4,6 +4,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/narugn/narugn/internal/base/sqltext"
 )
 
 func TestWhatAStatementDoesWithRows(t *testing.T) {
@@ -22,10 +25,11 @@ func TestWhatAStatementDoesWithRows(t *testing.T) {
 		`SELECT substring(note FOR 3) AS into FROM t`:                                  {"SELECT", true, false, false},
 		`SELECT * INTO u FROM t`:                                                       {"SELECT", false, false, true},
 		`(SELECT * FROM (TABLE t FOR NO KEY UPDATE) AS locked)`:                        {"(SELEC", true, false, true},
-		`CREATE RULE r AS ON INSERT TO v DO INSTEAD INSERT INTO t TABLE u RETURNING *`: {main: "CREATE"},
+		`CREATE RULE r AS ON INSERT TO v DO INSTEAD INSERT INTO t TABLE u RETURNING *`: {main: "CREATE", writes: true},
 	} {
-		f := formOf(sql)
-		assert.Equal(t, w, want{sql[f.main:][:6], f.yields, f.returning, f.writes}, sql)
+		s, err := parse(sql, nil)
+		require.NoError(t, err)
+		assert.Equal(t, w, want{sql[s.Main():][:6], s.Yields, s.Returning, s.Writes}, sql)
 	}
 }
 
@@ -33,7 +37,7 @@ func FuzzForm(f *testing.F) {
 	f.Add(`WITH d AS (DELETE FROM t RETURNING *) SELECT * FROM d`)
 	f.Add(`WITH ) ( '`)
 	f.Fuzz(func(t *testing.T, sql string) {
-		form := formOf(sql)
+		form, _ := rowsOf(sqltext.Statement{Text: sql}, nil, true) // a refusal has no form
 		assert.Contains(t, wrapWrite(sql, form, true, true), sql[form.main:])
 		assert.True(t, form.yields || !form.returning)
 	})

@@ -17,7 +17,7 @@ func split(c caller.Caller, sql string, params [][]byte) ([]sqltext.Statement, e
 	if len(params) > MaxParams {
 		return nil, grid.Faultf(grid.CodeLimit, "a statement has at most %d parameters", MaxParams).WithHint("Pass an array as one parameter.")
 	}
-	statements, err := sqltext.SplitWith(sql, sqltext.Options{Backslashes: c.Settings.Get("standard_conforming_strings") == "off"})
+	statements, err := sqltext.SplitWith(sql, dialect(c.Settings))
 	if err != nil {
 		return nil, grid.Faultf(grid.CodeSyntax, "syntax error: %v", err)
 	}
