@@ -112,6 +112,9 @@ func (s *Service) Describe(ctx context.Context, request Request) (*rpc.Shape, er
 	if err := r.prepare(afresh, nil); err != nil {
 		return nil, r.placed(err)
 	}
+	if err := r.remodel(); err != nil {
+		return nil, r.placed(err)
+	}
 	shape := r.shape
 	if r.plan.Kind == planner.Login {
 		if r.leavesLogin() {
@@ -127,6 +130,21 @@ func (s *Service) Describe(ctx context.Context, request Request) (*rpc.Shape, er
 		return r.explainShape(shape.Params)
 	}
 	return shape, nil
+}
+
+// remodel plans again on a cell that the statement asks, if its filter is known to leave the model out. That cell's tables may differ.
+func (r *run) remodel() error {
+	if len(r.plan.Steps) != 1 || r.plan.Steps[0].Filter == "" || r.plan.Params != nil || r.plan.Values != nil {
+		return nil
+	}
+	if err := r.bindParams(); err != nil {
+		return err
+	}
+	part, err := r.part(r.plan.Steps[0])
+	if at := slices.IndexFunc(part.Only, r.isUp); err == nil && at >= 0 && !slices.Contains(part.Only, r.model) {
+		return r.prepare(afresh, &part.Only[at])
+	}
+	return err
 }
 
 // leavesLogin reports whether the caller runs a statement of the login cell. Only a change's own connection sees what that has done to the catalogs.

@@ -42,7 +42,7 @@ func TestRandomStatements(t *testing.T) {
 		oracle.Exec(setUp + schema.forOracle() + "CREATE TABLE cells (_cell text)")
 		for i, cell := range g.Cells {
 			rows := gen.rows(cell.At.String(), cell.Name)
-			owners[i].Exec(setUp + (schema + rows).forGrid())
+			owners[i].Exec(setUp + (schema + rows).forGrid() + "ANALYZE ta, tb, tc")
 			oracle.Exec(rows.forOracle() + "INSERT INTO cells VALUES ('" + cell.At.String() + "'); ANALYZE ta, tb, tc, cells")
 		}
 		grid.Exec(fmt.Sprintf("SET search_path = s%d", seed))

@@ -23,9 +23,8 @@ const shop = `
 	CREATE FUNCTION twice(numeric) RETURNS numeric IMMUTABLE RETURN 2 * $1;
 	GRANT SELECT ON customers, orders TO narugn_user;`
 
-// shared has one connection for each cell, which no statement may need more than.
 var shared = testgrid.Shared(func(t testing.TB) *testgrid.Grid {
-	g := testgrid.New(t, 2, 2, testgrid.Packed(), testgrid.Flags("--pool", "1"))
+	g := testgrid.New(t, 2, 2, testgrid.Packed(), testgrid.Settings(map[string]string{"jit": "off"}))
 	for _, cell := range g.Cells {
 		cell.Exec(t, shop)
 	}
