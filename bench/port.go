@@ -20,8 +20,8 @@ func init() {
 }
 
 const (
-	manyRowsByPort = "SELECT id, balance, name FROM accounts WHERE id <= 20000"
-	hugeByPort     = "SELECT id, balance, name FROM accounts, generate_series(1, 10) WHERE id <= 62500"
+	manyRowsByPort = "SELECT _cell, id, balance, name FROM accounts WHERE id <= 20000"
+	hugeByPort     = "SELECT _cell, id, balance, name FROM accounts, generate_series(1, 10) WHERE id <= 62500"
 	hugeRows       = 10_000_000
 	firstRowTrials = 5
 )

@@ -43,9 +43,6 @@ func (p *planner) findLoose(q *query) {
 		case c.hidden != 0 && byCell && (c.source.belongs && !c.source.nullable || p.touches(c.source, new(p.traitsOf(q.group)))):
 			q.group = append(q.group, n)
 		default:
-			if c.hidden != 0 {
-				n = p.newColumn(column{source: c.source, name: c.hidden.name(), direct: true}) // which is refused
-			}
 			q.loose = append(q.loose, n)
 		}
 	}

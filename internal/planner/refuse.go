@@ -44,8 +44,8 @@ func (p *planner) refuse(q *query, inCell bool) {
 	})
 	for _, n := range q.loose {
 		switch c := p.column(n); {
-		case c.direct:
-			panic(failure{p.fault("42803", p.locationOf(n), "column %q must appear in the GROUP BY clause or be used in an aggregate function", c.source.alias+"."+c.name)})
+		case c.hidden != 0:
+			panic(failure{p.fault("42803", p.locationOf(n), "column %q must appear in the GROUP BY clause or be used in an aggregate function", c.source.alias+"."+c.hidden.name())})
 		case c.source.belongs && !groups:
 			panic(failure{p.refusal(q.location, "GROUP BY relies on the primary key of %s, which rows of several cells can share", c.source.alias).
 				WithHint("For a group in each cell, add _db to GROUP BY. For groups across cells, add %s.%s.", c.source.alias, c.name)})

@@ -28,7 +28,7 @@ func TestPsqlReadsTheGrid(t *testing.T) {
 	assert.ElementsMatch(t, onEach("2", "3"), strings.Fields(psql(t, readerURL(t), "\\set FETCH_COUNT 3\n"+query)))
 
 	file := filepath.Join(t.TempDir(), "fleet.csv")
-	psql(t, readerURL(t), `\copy (SELECT id, note FROM orders) TO '`+file+`' CSV HEADER`)
+	psql(t, readerURL(t), `\copy (SELECT _cell AS c, id, note FROM orders) TO '`+file+`' CSV HEADER`)
 	text, err := os.ReadFile(file)
 	require.NoError(t, err)
 	records, err := csv.NewReader(strings.NewReader(string(text))).ReadAll()
@@ -71,8 +71,9 @@ func TestJDBC(t *testing.T) {
 		"jdbc:postgresql://"+address.Host+address.Path, "reader")
 	cmd.Env = append(os.Environ(), "PGPASSWORD="+password)
 	assert.Equal(t, `8 runs: [(1,1) 2 150.25 glad, (1,2) 2 150.25 glad, (2,1) 2 150.25 glad, (2,2) 2 150.25 glad]
-c text, id int4, total numeric, feeling text
+c text, id int4, total numeric, feeling mood
 columns: [id, total, note, feeling] key: id
+in all: 12 1801.00 glad
 in portions: 12000 rows
 25006
 valid: true

@@ -28,10 +28,10 @@ func TestEachEncodingIsPostgreSQLs(t *testing.T) {
 	for _, name := range cell.Rows(t, `SELECT pg_encoding_to_char(n) FROM generate_series(8, 33) n`) {
 		exec(t, conn, "SET client_encoding = "+name)
 		var letters, asUTF8 []byte
-		require.NoError(t, conn.QueryRow(t.Context(), "SELECT a, convert(a, $1, 'UTF8') FROM alphabet($1) a", name).Scan(nil, &letters, &asUTF8))
+		require.NoError(t, conn.QueryRow(t.Context(), "SELECT a, convert(a, $1, 'UTF8') FROM alphabet($1) a", name).Scan(&letters, &asUTF8))
 		result := conn.PgConn().ExecParams(t.Context(), "SELECT $1::text, convert_to($1, 'UTF8') FROM one", [][]byte{letters}, nil, nil, []int16{1}).Read()
 		require.NoError(t, result.Err, name)
-		assert.Equal(t, [][]byte{letters, asUTF8}, result.Rows[0][1:], name)
+		assert.Equal(t, [][]byte{letters, asUTF8}, result.Rows[0], name)
 	}
 }
 

@@ -77,13 +77,8 @@ func sorted(t testing.TB, conn *pgx.Conn, sql string, args ...any) []string {
 }
 
 // onEach lists, in order, what every cell's returning the same rows gives.
-func onEach(rows ...string) (all []string) {
-	for _, cell := range cells {
-		for _, row := range rows {
-			all = append(all, cell+"|"+row)
-		}
-	}
-	return all
+func onEach(rows ...string) []string {
+	return slices.Sorted(slices.Values(slices.Repeat(rows, len(cells))))
 }
 
 func fails(t testing.TB, conn *pgx.Conn, code, sql string) pgconn.PgError {

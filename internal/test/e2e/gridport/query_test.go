@@ -9,7 +9,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -36,7 +35,7 @@ func TestPgxGetsRealTypesInEveryMode(t *testing.T) {
 		pgx.QueryExecModeCacheStatement, pgx.QueryExecModeCacheDescribe, pgx.QueryExecModeDescribeExec,
 		pgx.QueryExecModeExec, pgx.QueryExecModeSimpleProtocol,
 	} {
-		rows, err := conn.Query(t.Context(), `SELECT id, total, note, feeling, (id, note)::pair, $3::date, ARRAY[id, 7]::bigint[]
+		rows, err := conn.Query(t.Context(), `SELECT _cell, id, total, note, feeling, (id, note)::pair, $3::date, ARRAY[id, 7]::bigint[]
 			FROM orders WHERE id < $1 AND feeling = $2 -- the end`, mode, 3, "glad", day)
 		require.NoError(t, err, mode)
 		got, err := pgx.CollectRows(rows, pgx.RowToStructByPos[order])
@@ -46,23 +45,9 @@ func TestPgxGetsRealTypesInEveryMode(t *testing.T) {
 	}
 }
 
-func TestTypesThatAreNotBuiltInAreTextInBinaryToo(t *testing.T) {
-	result := reader(t).PgConn().ExecParams(t.Context(), `SELECT $1::pair, $2::int FROM one WHERE narugn.here()::text = '(2,2)'`,
-		[][]byte{[]byte("(1,a)"), {0, 0, 0, 7}}, nil, []int16{1}, []int16{1}).Read()
-	require.NoError(t, result.Err)
-	assert.Equal(t, [][][]byte{{[]byte("(2,2)"), []byte("(1,a)"), {0, 0, 0, 7}}}, result.Rows)
-	for i, oid := range []uint32{pgtype.TextOID, pgtype.TextOID, pgtype.Int4OID} {
-		assert.Equal(t, oid, result.FieldDescriptions[i].DataTypeOID)
-		assert.EqualValues(t, 1, result.FieldDescriptions[i].Format)
-	}
-}
-
-func TestEachCellComputesAlone(t *testing.T) {
-	conn := reader(t)
-	assert.Equal(t, onEach("3"), sorted(t, conn, "SELECT count(*) FROM orders"))
-	assert.Equal(t, onEach("3"), sorted(t, conn, "SELECT id FROM orders ORDER BY id DESC LIMIT 1"))
-	none := conn.PgConn().ExecParams(t.Context(), "SELECT id FROM orders WHERE false", nil, nil, nil, nil)
-	assert.Len(t, none.FieldDescriptions(), 2)
+func TestNoRowsStillHaveTheirColumns(t *testing.T) {
+	none := reader(t).PgConn().ExecParams(t.Context(), "SELECT id FROM orders WHERE false", nil, nil, nil, nil)
+	assert.Len(t, none.FieldDescriptions(), 1)
 	require.NoError(t, none.Read().Err)
 }
 
@@ -72,78 +57,36 @@ func TestWhichStatementsStayOnOneCell(t *testing.T) {
 		each.Exec(t, `CREATE SCHEMA IF NOT EXISTS aside;
 			CREATE OR REPLACE FUNCTION aside."Odd"() RETURNS int RETURN 1;
 			CREATE OR REPLACE FUNCTION round(real) RETURNS int RETURN (SELECT n FROM one);
-			CREATE OR REPLACE FUNCTION weight(pg_class) RETURNS int RETURN (SELECT n FROM one);
 			CREATE OR REPLACE FUNCTION aside.mix(int, int) RETURNS int RETURN (SELECT n FROM one);
 			DROP OPERATOR IF EXISTS ### (int, int);
 			CREATE OPERATOR ### (LEFTARG = int, RIGHTARG = int, FUNCTION = aside.mix);
 			CREATE COLLATION IF NOT EXISTS plain FROM "C";
-			DROP DOMAIN IF EXISTS vetted, small CASCADE;
-			CREATE DOMAIN vetted AS int CHECK (aside.mix(VALUE, 0) > 0);
-			CREATE DOMAIN small AS int CHECK (VALUE < 9);
-			CREATE FUNCTION aside.plus(small, small) RETURNS int RETURN (SELECT n FROM one);
-			CREATE OPERATOR + (LEFTARG = small, RIGHTARG = small, FUNCTION = aside.plus);
 			DROP TYPE IF EXISTS grade CASCADE;
 			CREATE TYPE grade AS ENUM ('a');
 			CREATE FUNCTION aside.graded(int) RETURNS grade RETURN (SELECT 'a'::grade FROM one);
 			CREATE CAST (int AS grade) WITH FUNCTION aside.graded;
 			CREATE EXTENSION IF NOT EXISTS citext`)
 	}
-	conn := testgrid.Connect(t, cell.GridURL())
-	for sql, local := range map[string]bool{
-		`SELECT 1`:                  true,
-		`(VALUES (1))`:              true,
-		`SHOW server_version`:       true,
-		`SELECT 'orders' AS orders`: true,
-		`SELECT relname /* FROM orders */ FROM pg_class`:                       true,
-		`SELECT table_name FROM information_schema.tables`:                     true,
-		`WITH orders AS (SELECT 1) TABLE orders`:                               true,
-		`SELECT attname FROM pg_attribute WHERE attrelid = 'orders'::regclass`: true,
-		`SELECT 'shout'::regproc`:                                              true,
-		`SELECT replace(relname, 'a', 'b') FROM pg_class AS public`:            true,
-		`SELECT * FROM generate_series(1, 2) AS shout(n)`:                      true,
-		`SELECT 'sad'::mood, pg_catalog.round(1::real)`:                        true,
-		`SELECT 1 OPERATOR(pg_catalog.+) 1`:                                    true,
-		`EXPLAIN SELECT 1`:                                                     true,
-
-		`SELECT 'é', 'sad'::mood = 'glad'::"mood", regclass'one', '{one,orders}'::regclass[]`: true,
-		`SELECT 'a' COLLATE plain, mood 'sad', CAST(1 AS small), 'mood'::regtype, 1 AS grade`: true,
-
-		`SELECT 'sad'::mood, 1 ### 1`: false,
-		`SELECT 'é', 'one'::regclass, 'shout'::regproc, '{sad}'::mood[], 1 ### 1`: false,
-		`SELECT 'a' COLLATE plain, 1 ### 1`:                                       false,
-		`SELECT 'one'::regclass, k.weight FROM pg_class k`:                        false,
-		`SELECT 'one'::regclass, replace(1::text::citext, 'a', 'b')`:              false,
-		`SELECT 1::grade`:                false,
-		`SELECT CAST(1 AS public.grade)`: false,
-		`SELECT 1::vetted`:               false,
-		`SELECT vetted '1'`:              false,
-		`SELECT 1::small + 1::small`:     false,
-		`SELECT 1::small - 1::small`:     true,
-
-		`TABLE one`:              false,
-		`SELECT * FROM constant`: false,
-		`SELECT relname FROM pg_class WHERE EXISTS (SELECT FROM public.one)`: false,
-		`SELECT 1 WHERE false AND EXISTS (SELECT FROM one)`:                  false,
-		`SELECT SHOUT /* */ ('')`:                                            false,
-		`SELECT 'one'::regclass, aside . "Odd"()`:                            false,
-		`SELECT aside.U&"\004Fdd"()`:                                         false,
-		`SELECT narugn.here()`:                                               false,
-		`SELECT round(1::real)`:                                              false,
-		`SELECT citext_eq('a', 'A')`:                                         false,
-		`SELECT 'one'::regclass, citext_eq('a', 'A')`:                        false,
-		`SELECT k.weight FROM pg_class k`:                                    false,
-		`SELECT 1 ### 1`:                                                     false,
-		`SELECT 1 OPERATOR(public.###) 1`:                                    false,
-		`SELECT query_to_xml('TABLE one', true, true, '')`:                   false,
-		`EXPLAIN TABLE one`:                                                  false,
+	conn, direct := testgrid.Connect(t, cell.GridURL()), cell.Connect(t)
+	for _, sql := range []string{
+		`SELECT 1`, `(VALUES (1))`, `SHOW server_version`, `SELECT 'orders' AS orders`, `SELECT relname /* FROM orders */ FROM pg_class`,
+		`SELECT table_name FROM information_schema.tables`, `WITH orders AS (SELECT 1) TABLE orders`,
+		`SELECT attname FROM pg_attribute WHERE attrelid = 'orders'::regclass`, `SELECT 'shout'::regproc`,
+		`SELECT replace(relname, 'a', 'b') FROM pg_class AS public`, `SELECT * FROM generate_series(1, 2) AS shout(n)`,
+		`SELECT 'sad'::mood, pg_catalog.round(1::real), 'a' COLLATE plain`, `SELECT 1 OPERATOR(pg_catalog.+) 1`, `EXPLAIN SELECT 1`,
+		`SELECT citext_eq('a', 'A'), current_database()`, `SELECT _db FROM (SELECT 1 AS _db) AS t`,
 	} {
-		for range 2 { // A verdict may be remembered.
-			result := conn.PgConn().ExecParams(t.Context(), sql, nil, nil, nil, nil)
-			columns := result.FieldDescriptions()
-			onGrid := len(columns) > 0 && columns[0].Name == "c"
-			require.NoError(t, result.Read().Err, sql)
-			assert.Equal(t, !local, onGrid, sql)
-		}
+		assert.Equal(t, sorted(t, direct, sql), sorted(t, conn, sql), sql)
+	}
+	for _, sql := range []string{
+		`TABLE one`, `SELECT * FROM constant`, `SELECT 1 FROM pg_class WHERE relname = 'pg_class' AND EXISTS (SELECT FROM public.one)`,
+		`SELECT * FROM aside.U&"\004Fdd"()`, `SELECT 1 FROM narugn.here()`, `SELECT 1 ### 1 FROM pg_class WHERE relname = 'pg_class'`,
+	} {
+		assert.Equal(t, onEach("1"), sorted(t, conn, sql), sql)
+	}
+	// Each cell could give another answer.
+	for _, sql := range []string{`SELECT 1 ### 1`, `SELECT 1::grade`, `SELECT SHOUT /* */ ('')`, `SELECT aside . "Odd"()`, `SELECT round(1::real)`, `SELECT narugn.here()`} {
+		fails(t, conn, "0A000", sql)
 	}
 }
 
@@ -152,7 +95,7 @@ func TestTableThatTheHomeCellLacks(t *testing.T) {
 	conn := admin(t)
 	fails(t, conn, "42P01", "TABLE far")
 	exec(t, conn, "SET narugn.target = '2,2'")
-	assert.Equal(t, []string{"(2,2)|9"}, sorted(t, conn, "TABLE far"))
+	assert.Equal(t, []string{"9"}, sorted(t, conn, "TABLE far"))
 }
 
 func TestSettingsTravel(t *testing.T) {
@@ -201,7 +144,7 @@ func TestTarget(t *testing.T) {
 	conn := testgrid.Connect(t, readerURL(t)+"?options=-c%20narugn.target%3D2,2")
 	only := func(cell string) {
 		t.Helper()
-		assert.Equal(t, []string{cell + "|1"}, sorted(t, conn, "TABLE one"))
+		assert.Equal(t, []string{cell}, sorted(t, conn, "SELECT _cell FROM one"))
 	}
 	only("(2,2)")
 	assert.Contains(t, fails(t, conn, "42704", "SET narugn.targte = '1,1'").Hint, "narugn.target")
@@ -228,10 +171,10 @@ func TestErrorsAndNoticesNameTheirCell(t *testing.T) {
 	assert.Contains(t, failure.Message, "(2,2)")
 	assert.EqualValues(t, 19, fails(t, conn, "42703", "SELECT 'é'; SELECT nope FROM one").Position-1)
 
-	exec(t, conn, "SELECT shout('hello')")
+	exec(t, conn, "SELECT shout('hello') FROM one")
 	require.Len(t, *notices, 1)
 	assert.Contains(t, (*notices)[0], "4 cells: hello")
-	exec(t, conn, "SELECT shout('hello from ' || (narugn.here()).x * (narugn.here()).y)")
+	exec(t, conn, "SELECT shout('hello from ' || (narugn.here()).x * (narugn.here()).y) FROM one")
 	require.Len(t, *notices, 4)
 	for _, notice := range []string{"cell (1,1) narugn_cell_1_1: hello from 1", "2 cells: hello from 2", "cell (2,2) narugn_cell_2_2: hello from 4"} {
 		assert.Contains(t, strings.Join(*notices, "\n"), notice)
@@ -299,7 +242,7 @@ func TestCursorsReadInPortions(t *testing.T) {
 		rows, err := tx.Query(t.Context(), "FETCH 3000 FROM k")
 		require.NoError(t, err)
 		var g int
-		tag, err := pgx.ForEachRow(rows, []any{nil, &g}, func() error { total += g; return nil })
+		tag, err := pgx.ForEachRow(rows, []any{&g}, func() error { total += g; return nil })
 		require.NoError(t, err)
 		sizes = append(sizes, int(tag.RowsAffected()))
 	}
@@ -325,14 +268,14 @@ func TestCopyWritesWhatPostgreSQLWould(t *testing.T) {
 		"", "CSV HEADER", "BINARY", "(FORMAT binary)", "(HEADER)", `WITH (DELIMITER '|', NULL 'NULL')`, `(DELIMITER E'\001')`,
 		`(FORMAT 'csv', HEADER false, DELIMITER E'\t', QUOTE '''', ESCAPE $$\$$, ENCODING 'utf-8')`, `(FORMAT csv, QUOTE '|')`,
 		`(HEADER, ENCODING 'iso-8859-1', NULL 'à')`,
-		`WITH DELIMITER AS ';' NULL AS 'NULL' CSV FORCE QUOTE n, c`, `(format CSV, force_quote *)`, `(FORMAT csv, FORCE_QUOTE ("a,b"))`,
+		`WITH DELIMITER AS ';' NULL AS 'NULL' CSV FORCE QUOTE n, "a,b"`, `(format CSV, force_quote *)`, `(FORMAT csv, FORCE_QUOTE ("a,b"))`,
 	} {
-		want := copyOut(direct, fmt.Sprintf("COPY (SELECT '(1,1)' AS c, * FROM (%s) q) TO STDOUT %s", awkward, options))
+		want := copyOut(direct, fmt.Sprintf("COPY (%s) TO STDOUT %s", awkward, options))
 		assert.Equal(t, want, copyOut(conn, fmt.Sprintf("COPY (%s) TO STDOUT %s", awkward, options)), options)
 	}
 	const local = `COPY (VALUES ('\.'), ('x')) TO STDOUT CSV`
 	assert.Equal(t, copyOut(direct, local), copyOut(conn, local))
-	assert.Equal(t, "(1,1)\t1\nCOPY 1", copyOut(conn, "COPY public.one (n) TO STDOUT"))
+	assert.Equal(t, "1\nCOPY 1", copyOut(conn, "COPY public.one (n) TO STDOUT"))
 
 	fails(t, conn, "42601", "COPY one TO STDOUT (COLOUR red)")
 	fails(t, conn, "22012", "COPY (SELECT 1 / (g - 50000) FROM one, generate_series(1, 50000) g) TO STDOUT")

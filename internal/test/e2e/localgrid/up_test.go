@@ -45,7 +45,7 @@ func TestDefaultGrid(t *testing.T) {
 	require.Equal(t, []string{`"$user", public, narugn_logic, narugn|500ms|on|t`}, cells[4].rows(t, `
 		SELECT current_setting('search_path'), current_setting('client_connection_check_interval'),
 		       current_setting('fsync'), current_setting('max_connections')::int > 9 * 16 + 100`))
-	require.Len(t, testgrid.Rows(t, testgrid.Connect(t, cells[4].GridURL), "SELECT narugn.here()"), 9)
+	require.Len(t, testgrid.Rows(t, testgrid.Connect(t, cells[4].GridURL), "SELECT * FROM narugn.here()"), 9)
 }
 
 func TestPasswordStaysPrivate(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 
 // wide makes so many rows of so many MB. On the grid port, here() makes it a statement for every cell.
 func wide(rows, megabytes int) string {
-	return fmt.Sprintf(`SELECT repeat(repeat('0123456789', 1000), %d) AS v FROM generate_series(1, %d) WHERE narugn.here() IS NOT NULL`, 100*megabytes, rows)
+	return fmt.Sprintf(`SELECT repeat(repeat('0123456789', 1000), %d) AS v FROM narugn.here(), generate_series(1, %d)`, 100*megabytes, rows)
 }
 
 type counter int
@@ -63,7 +63,7 @@ func TestAProcessKeepsItsBudget(t *testing.T) {
 				readers.Go(func() error {
 					result, bytes := rows.ExecParams(t.Context(), wide(1, 3), nil, nil, nil, nil), 0
 					for result.NextRow() {
-						bytes += len(result.Values()[1])
+						bytes += len(result.Values()[0])
 					}
 					assert.Equal(t, cells*3e6, bytes)
 					_, err := result.Close()
@@ -72,7 +72,7 @@ func TestAProcessKeepsItsBudget(t *testing.T) {
 				readers.Go(func() error {
 					var copied counter
 					_, err := copying.CopyTo(t.Context(), &copied, "COPY ("+wide(1, 1)+") TO STDOUT")
-					assert.Equal(t, cells*(len("(1,1)\t\n")+1e6), int(copied))
+					assert.Equal(t, cells*(len("\n")+1e6), int(copied))
 					return err
 				})
 			}

@@ -20,7 +20,7 @@ func TestReadersThatStopHoldNobodyUp(t *testing.T) {
 		readers  = 4 // more than a cell has connections
 		rowsEach = 1000
 		local    = `SELECT n, repeat('x', 4000) AS v FROM generate_series(1, 1000) AS n`
-		long     = local + ` WHERE narugn.here() IS NOT NULL`
+		long     = `SELECT _cell, n, repeat('x', 4000) AS v FROM narugn.here(), generate_series(1, 1000) AS n`
 	)
 	inBothLayouts(t, 2, func(t *testing.T, g *testgrid.Grid) {
 		home, cells := g.Cell(1, 1), len(g.Cells)

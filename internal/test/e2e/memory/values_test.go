@@ -27,7 +27,7 @@ func TestWideValuesArriveExactly(t *testing.T) {
 			require.NoError(t, err)
 			_, err = plain.Exec(t.Context(), `SET client_encoding = `+encoding).ReadAll()
 			require.NoError(t, err)
-			for asked, same := range map[string]string{mixed: mixed, mixed + ` WHERE narugn.here() IS NOT NULL`: `SELECT '(2,1)'::text AS c, * FROM (` + mixed + `) AS t`} {
+			for asked, same := range map[string]string{mixed: mixed, mixed + ` WHERE narugn.here() IS NOT NULL`: mixed} {
 				for format := range int16(2) {
 					got, want := port.ExecParams(t.Context(), asked, nil, nil, nil, []int16{format}).Read(), plain.ExecParams(t.Context(), same, nil, nil, nil, []int16{format}).Read()
 					require.NoError(t, got.Err)

@@ -133,7 +133,7 @@ func TestGarbageAndSilence(t *testing.T) {
 		}
 	}
 	require.Equal(t, []string{"9|9"}, centre.Rows(t, pingAll))
-	require.Len(t, testgrid.Rows(t, testgrid.Connect(t, centre.GridURL()), "SELECT narugn.here()"), 9)
+	require.Len(t, testgrid.Rows(t, testgrid.Connect(t, centre.GridURL()), "SELECT * FROM narugn.here()"), 9)
 	require.NotContains(t, centre.Log(t), "panic")
 }
 

@@ -8,6 +8,7 @@ public class Client {
         try (Connection conn = DriverManager.getConnection(args[0], args[1], System.getenv("PGPASSWORD"))) {
             prepared(conn);
             metadata(conn);
+            summary(conn);
             conn.setAutoCommit(false);
             portions(conn);
             try {
@@ -22,7 +23,7 @@ public class Client {
 
     /** From the fifth run the driver names the statement and asks for binary. */
     static void prepared(Connection conn) throws SQLException {
-        PreparedStatement query = conn.prepareStatement("SELECT id, total, feeling FROM orders WHERE id < ? AND total > ?");
+        PreparedStatement query = conn.prepareStatement("SELECT _cell AS c, id, total, feeling FROM orders WHERE id < ? AND total > ?");
         Set<String> answers = new HashSet<>();
         int runs = 8;
         for (int run = 0; run < runs; run++) {
@@ -45,6 +46,12 @@ public class Client {
         System.out.println(String.join(", ", described));
     }
 
+    static void summary(Connection conn) throws SQLException {
+        ResultSet row = conn.createStatement().executeQuery("SELECT count(*), sum(total), max(feeling) FROM orders");
+        row.next();
+        System.out.println("in all: " + row.getLong(1) + " " + row.getBigDecimal(2) + " " + row.getString(3));
+    }
+
     static void metadata(Connection conn) throws SQLException {
         List<String> names = new ArrayList<>();
         for (ResultSet row = conn.getMetaData().getColumns(null, "public", "orders", "%"); row.next(); ) {
@@ -59,7 +66,7 @@ public class Client {
         Statement query = conn.createStatement();
         query.setFetchSize(700);
         Set<String> seen = new HashSet<>();
-        for (ResultSet row = query.executeQuery("SELECT g FROM one, generate_series(1, 3000) g"); row.next(); ) {
+        for (ResultSet row = query.executeQuery("SELECT _cell, g FROM one, generate_series(1, 3000) g"); row.next(); ) {
             seen.add(row.getString(1) + row.getInt(2));
         }
         System.out.println("in portions: " + seen.size() + " rows");

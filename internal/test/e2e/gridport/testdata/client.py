@@ -7,7 +7,7 @@ import psycopg2
 
 conn = psycopg2.connect(os.environ["GRID_URL"])
 cursor = conn.cursor()
-cursor.execute("SELECT id, total, feeling FROM orders WHERE note = %s", ["é"])
+cursor.execute("SELECT _cell, id, total, feeling FROM orders WHERE note = %s", ["é"])
 print(sorted(cursor.fetchall())[:2], "of", cursor.rowcount)
 
 try:
@@ -17,12 +17,12 @@ except psycopg2.Error as error:
     conn.rollback()
 
 with conn.cursor("portions") as named:
-    named.execute("SELECT g FROM one, generate_series(1, %s) g", [3000])
+    named.execute("SELECT _cell, g FROM one, generate_series(1, %s) g", [3000])
     print("named cursor:", len(set(named)), "rows")
 conn.commit()
 
 out = io.StringIO()
-cursor.copy_expert("COPY (TABLE one) TO STDOUT WITH CSV HEADER", out)
+cursor.copy_expert("COPY (SELECT _cell AS c, n FROM one) TO STDOUT WITH CSV HEADER", out)
 lines = out.getvalue().splitlines()
 print("csv:", lines[0], len(lines))
 conn.reset()
