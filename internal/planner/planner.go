@@ -244,7 +244,8 @@ func (p *planner) planScan(q *query) {
 	for _, column := range p.plan.Columns {
 		step.Columns = append(step.Columns, column.Type)
 	}
-	p.plan.Verbatim = q == nil || len(p.edits) == 0 && !p.usesNow && !p.hasUserParams()
+	// Under grid joins, a subquery that is still here is a value of the whole grid.
+	p.plan.Verbatim = q == nil || len(p.edits) == 0 && !p.usesNow && !p.hasUserParams() && (!p.GridJoins || !q.traits.sublink)
 	if !p.plan.Verbatim {
 		e := p.emitter()
 		step.SQL, step.Starred = deparse(e.query(q, p.plan.Columns)), e.starred

@@ -26,6 +26,8 @@ func TestInSQLAndOnTheCommandLine(t *testing.T) {
 	c.Exec(`SET narugn.joins = 'grid'; SET DateStyle = German`)
 	assert.Equal(t, "48|10.03.2024", c.Row(`SELECT * FROM grid_query('SELECT count(*), max(day) FROM orders JOIN customers c ON c.id = customer_id') AS t(n int, day date)`))
 
+	assert.Equal(t, "6", c.Row(`SELECT count(*) FROM grid_query_json('SELECT id FROM orders WHERE total > (SELECT avg(total) FROM orders)')`))
+
 	assert.Equal(t, "feeling,c\nglad,594.00\nfine,528.00\n", home(t).Narugn(t, "query", "--grid", "--format", "csv", "-p", "7", top).OK(t))
 }
 
