@@ -67,14 +67,23 @@ func (b *block) rewrite(n *node, rows *cell, child func(*node) *node) *node {
 	if exists {
 		needed = func(int) bool { return false }
 	}
-	if correlated {
+	if correlated && (rows != nil || !b.isSemiJoin(n)) {
 		b.repeats++
 		defer func() { b.repeats-- }()
-	} else if exists && q.left == nil && !q.isLimited() {
+	} else if exists && !correlated && q.left == nil && !q.isLimited() {
 		first := *q
 		first.limit, q = integer(1), &first
 	}
 	return b.link(link, b.split(q, rows, needed))
+}
+
+// isSemiJoin reports whether PostgreSQL makes a join of a subquery, and so reads its rows once.
+func (b *block) isSemiJoin(link *node) bool {
+	q := b.linked(link)
+	return link.GetSubLink().SubLinkType == ast.SubLinkType_EXISTS_SUBLINK && q.left == nil && !q.grouped && !q.isLimited() &&
+		slices.ContainsFunc(b.q.where, func(n *node) bool {
+			return n == link || n.GetBoolExpr().GetBoolop() == ast.BoolExprType_NOT_EXPR && n.GetBoolExpr().Args[0] == link
+		})
 }
 
 // computer returns the unit that is to compute an expression, or nil.

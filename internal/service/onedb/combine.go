@@ -25,6 +25,8 @@ const (
 	maxInChangeBytes = 48 << 20
 	// indexedRows is the count from which rows that are read again and again are worth a table and an index.
 	indexedRows = 500
+	// With so many steps and rows, the order of joins matters, and PostgreSQL needs a table's statistics to choose it.
+	orderedSteps, orderedRows = 4, 5000
 	// smallBytes is the size below which parameters are simply copied.
 	smallBytes = 32 << 10
 )
@@ -40,11 +42,18 @@ func (r *run) combine(program *planner.Program, query calls.Query, sink rpc.Sink
 		}
 		steps, query.Checks = append(steps, g), append(query.Checks, r.checks[step].login...)
 	}
-	indexed := func(g *gathered) bool { return len(g.step.Keys) > 0 && g.now.rows >= indexedRows }
+	rows := 0
+	for _, g := range steps {
+		rows += g.now.rows
+	}
+	inTable := func(g *gathered) bool {
+		return g.step.Repeated && len(g.step.Keys) > 0 && g.now.rows >= indexedRows ||
+			len(steps) >= orderedSteps && rows >= orderedRows || r.gathered > arrayBytes && g.now.bytes > smallBytes
+	}
 	limit, where, remedy := int64(maxInChangeBytes), " inside a transaction that has written", "Or commit first."
 	if r.Caller.Change == nil {
-		if r.gathered > arrayBytes || slices.ContainsFunc(steps, indexed) {
-			err := r.runCombined(program, steps, query, sink, func(g *gathered) bool { return indexed(g) || r.gathered > arrayBytes && g.now.bytes > smallBytes })
+		if slices.ContainsFunc(steps, inTable) {
+			err := r.runCombined(program, steps, query, sink, inTable)
 			refused := []string{pgerrcode.InsufficientPrivilege, pgerrcode.ReadOnlySQLTransaction, pgerrcode.FeatureNotSupported, pgerrcode.RaiseException}
 			if !errors.Is(err, calls.ErrSetup) || !slices.Contains(refused, grid.AsFault(err).GetCode()) {
 				return err
@@ -139,6 +148,7 @@ func (g *gathered) table() (statements []postgres.Statement) {
 	var short []string
 	for _, key := range g.step.Keys {
 		switch oid := g.step.Columns[key].OID; {
+		case !g.step.Repeated:
 		case slices.Contains(collatable, oid):
 			statements = append(statements, postgres.Statement{SQL: fmt.Sprintf("CREATE INDEX ON %s USING hash (%s)", name, columnName(key))})
 		case arrayOf[oid] != 0 && !slices.Contains([]uint32{pgtype.ByteaOID, pgtype.JSONOID, pgtype.JSONBOID}, oid) && len(short) < 4:
