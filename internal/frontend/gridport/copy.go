@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres/database"
 )
 
@@ -85,8 +86,7 @@ func (c copyOut) format(ctx context.Context, s *session, columns []pgproto3.Fiel
 	}
 	var empty bytes.Buffer
 	given := maps.Clone(c.options)
-	settings := s.tx.scope.now.changed()
-	err := s.borrow(ctx, settings, func(conn database.Conn) error {
+	err := s.borrow(ctx, s.tx.scope.now.changed(), func(conn database.Conn, settings caller.Settings) error {
 		if err := conn.Apply(ctx, settings); err != nil {
 			return err
 		}

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
+
+	"github.com/jackc/pgerrcode"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/caller"
@@ -19,20 +22,52 @@ type localRunner struct {
 	changesSettings bool
 }
 
-// borrow lends work a connection of the session's role.
-func (s *session) borrow(ctx context.Context, settings caller.Settings, work func(database.Conn) error) error {
-	conn, err := s.db.AcquireAs(ctx, s.person, settings)
+// borrow lends work a connection of the session's role, and the settings to run it with.
+func (s *session) borrow(ctx context.Context, settings caller.Settings, work func(database.Conn, caller.Settings) error) (err error) {
+	var conn database.Conn
+	if !s.passwordChanged.Load() {
+		conn, err = s.db.AcquireAs(ctx, s.person, settings)
+		s.passwordChanged.Store(err != nil && s.initial != nil && grid.AsFault(err).GetCode() == pgerrcode.InvalidPassword)
+	}
+	if s.passwordChanged.Load() {
+		conn, settings, err = s.borrowWithoutPassword(ctx, settings)
+	}
 	if err != nil {
 		return err
 	}
 	defer conn.Release()
-	return work(conn)
+	return work(conn, settings)
+}
+
+// borrowWithoutPassword lets a session outlive its password, as on PostgreSQL. It takes a connection such as
+// its work has on any cell, which lacks the role's own settings, and so is given those that the session began with.
+func (s *session) borrowWithoutPassword(ctx context.Context, changed caller.Settings) (database.Conn, caller.Settings, error) {
+	identity, err := s.rights(ctx)
+	if err != nil {
+		return database.Conn{}, nil, err
+	}
+	var settings caller.Settings
+	for _, name := range append([]string{searchPathSetting}, caller.Meaning...) {
+		settings = settings.With(name, s.initial[name].value)
+	}
+	for name, value := range changed.All() {
+		settings = settings.With(name, value)
+	}
+	// The session's own statements may set what no call may, such as application_name.
+	session := caller.Session{Identity: identity, Settings: slices.Clone(settings)}
+	for name := range settings.All() {
+		if (caller.Settings{name, ""}).Check() != nil {
+			session.Settings = session.Settings.Without(name)
+		}
+	}
+	conn, _, err := s.db.Acquire(ctx, session, "narugn", identity.Role)
+	return conn, settings, err
 }
 
 func (r localRunner) describe(ctx context.Context, statement postgres.Statement) (*description, error) {
 	var last postgres.Last
-	err := r.session.borrow(ctx, r.settings, func(conn database.Conn) error {
-		_, err := conn.Run(ctx, postgres.Work{Mode: postgres.Describe, Settings: r.settings, Statements: []postgres.Statement{statement}}, &last)
+	err := r.session.borrow(ctx, r.settings, func(conn database.Conn, settings caller.Settings) error {
+		_, err := conn.Run(ctx, postgres.Work{Mode: postgres.Describe, Settings: settings, Statements: []postgres.Statement{statement}}, &last)
 		return err
 	})
 	if err != nil {
@@ -48,8 +83,8 @@ func (r localRunner) run(ctx context.Context, statement postgres.Statement, out 
 		if r.changesSettings {
 			err = r.session.changeSettings(ctx, statement, made)
 		} else {
-			err = r.session.borrow(ctx, r.settings, func(conn database.Conn) error {
-				_, err := conn.Run(ctx, postgres.Work{Mode: postgres.ReadOnly, Settings: r.settings, Statements: []postgres.Statement{statement}}, made)
+			err = r.session.borrow(ctx, r.settings, func(conn database.Conn, settings caller.Settings) error {
+				_, err := conn.Run(ctx, postgres.Work{Mode: postgres.ReadOnly, Settings: settings, Statements: []postgres.Statement{statement}}, made)
 				return err
 			})
 		}

@@ -3,6 +3,7 @@ package gridport
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -20,6 +21,8 @@ type session struct {
 	calls  *calls.Service
 	onedb  *onedb.Service
 	person database.Person
+	// passwordChanged says that the database no longer takes the person's password.
+	passwordChanged atomic.Bool
 
 	conn   *listener.Conn
 	client *client

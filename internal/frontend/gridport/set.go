@@ -12,6 +12,7 @@ import (
 	"github.com/sqlc-dev/oliphant/ast"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/planner"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/database"
@@ -61,10 +62,11 @@ func (s *session) changeSettings(ctx context.Context, statement postgres.Stateme
 		encoding.charset, keptEncoding.charset = s.initial.charset(), s.initial.charset()
 	}
 	takeEncoding := postgres.Statement{SQL: takeEncodingSQL}
-	work := postgres.Work{Mode: postgres.ReadOnly, Settings: before.kept.changed(), Statements: []postgres.Statement{
+	work := postgres.Work{Mode: postgres.ReadOnly, Statements: []postgres.Statement{
 		before.setLocal(), statement, {SQL: refuseWritesSQL}, takeEncoding, read, {SQL: "COMMIT AND CHAIN"}, takeEncoding, read,
 	}}
-	err = s.borrow(ctx, work.Settings, func(conn database.Conn) error {
+	err = s.borrow(ctx, before.kept.changed(), func(conn database.Conn, settings caller.Settings) error {
+		work.Settings = settings
 		_, err := conn.Run(ctx, work, inTurn(quiet{}, sink, quiet{}, encoding, now, quiet{}, keptEncoding, kept))
 		for name := range now.settings {
 			conn.NoteCustom(name)
@@ -73,6 +75,14 @@ func (s *session) changeSettings(ctx context.Context, statement postgres.Stateme
 	})
 	if err != nil {
 		return err
+	}
+	if s.passwordChanged.Load() { // The connection is not the role's own.
+		for _, name := range []string{"role", "session_authorization", "is_superuser"} {
+			if change.GetName() == name || slices.Contains(parsed.Strings(), name) {
+				return errOtherRole()
+			}
+			now.settings[name], kept.settings[name] = s.initial[name], s.initial[name]
+		}
 	}
 	encoding.store(now.settings)
 	keptEncoding.store(kept.settings)

@@ -28,9 +28,9 @@ func (s *session) start(ctx context.Context, params map[string]string) error {
 		return err
 	}
 	initial, encoding, rolePath := settings{}, &encodingSink{}, &foundSink{}
-	err = s.borrow(ctx, asked.changed(), func(conn database.Conn) error {
+	err = s.borrow(ctx, asked.changed(), func(conn database.Conn, settings caller.Settings) error {
 		statements := []postgres.Statement{{SQL: takeEncodingSQL}, readSettings(asked), {SQL: roleHasPathSQL}}
-		work := postgres.Work{Mode: postgres.ReadOnly, Settings: asked.changed(), Statements: statements}
+		work := postgres.Work{Mode: postgres.ReadOnly, Settings: settings, Statements: statements}
 		_, err := conn.Run(ctx, work, inTurn(encoding, settingsSink{settings: initial}, rolePath))
 		return err
 	})

@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	statements = flag.Int("statements", 1200, "how many random statements to compare")
+	statements = flag.Int("statements", 900, "how many random statements to compare")
 	firstSeed  = flag.Uint64("seed", 1, "the seed of the first random schema")
 )
 

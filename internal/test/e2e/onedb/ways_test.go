@@ -119,8 +119,19 @@ func TestOtherWaysToConnect(t *testing.T) {
 	assert.Contains(t, string(reply[:n]), "ALPN")
 }
 
+func TestASessionOutlivesItsPassword(t *testing.T) {
+	home(t).Exec(t, `CREATE ROLE fickle LOGIN PASSWORD 'old' IN ROLE narugn_user; ALTER ROLE fickle SET TimeZone = 'Asia/Tokyo'`)
+	c := (&testgrid.Database{URL: home(t).GridURL()}).As(t, "fickle", "old").Caller(t)
+	home(t).Exec(t, `ALTER ROLE fickle PASSWORD 'new'`)
+	home(t).Exec(t, `SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE usename = 'fickle'`)
+	c.Exec(`SET narugn.target = '2,1..2,2'`)
+	assert.Equal(t, "fickle|Asia/Tokyo", c.Row(`SELECT current_user, current_setting('TimeZone')`))
+	assert.Equal(t, "6", c.Row(`SELECT count(*) FROM orders`))
+	c.Fails("0A000", `SET ROLE narugn_user`)
+}
+
 func TestFewerConnectionsThanCellsAndCellsThatAreDown(t *testing.T) {
-	g := testgrid.New(t, 3, 2, testgrid.Packed(), testgrid.OwnServer(3, 2), testgrid.Flags("--pool", "1", "--max-connections", "4", "--dead-after", "2s"))
+	g := testgrid.New(t, 3, 2, testgrid.Packed(), testgrid.OwnServer(3, 2), testgrid.Flags("--pool", "1", "--max-connections", "5", "--dead-after", "2s"))
 	for _, cell := range g.Cells {
 		cell.Exec(t, `CREATE TABLE numbers AS SELECT generate_series(1, 2000) AS n`)
 	}
