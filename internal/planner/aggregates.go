@@ -37,6 +37,8 @@ func recipeFor(name string, args int, argument func() Type) recipe {
 	switch {
 	case name == "count" && args == 0:
 		return recipe{[]string{"pg_catalog.count(*)"}, countTotal}
+	case args == 0, args != 2 && (name == "regr_count" || slices.Contains(regressions, name)):
+		return recipe{}
 	case name == "count":
 		return recipe{[]string{"pg_catalog.count($1)"}, countTotal}
 	case name == "regr_count":

@@ -95,9 +95,10 @@ func starredIn(from *source) (tables []*source) {
 		}
 	}
 	for _, s := range from.leaves() {
-		if s.kind == tableSource {
+		switch s.kind {
+		case tableSource:
 			tables = append(tables, s)
-		} else if s.kind == querySource {
+		case querySource:
 			inQuery(s.query)
 		}
 	}

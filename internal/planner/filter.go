@@ -95,9 +95,10 @@ func (p *planner) rowFilter(q *query) *node {
 	var parts []*node
 	var visit func(*source)
 	visit = func(s *source) {
-		if s.kind == querySource {
+		switch s.kind {
+		case querySource:
 			parts = append(parts, p.cellFilter(s.query))
-		} else if s.kind == joinSource {
+		case joinSource:
 			if s.join == ast.JoinType_JOIN_INNER {
 				conditions = append(conditions, s.on...)
 			}

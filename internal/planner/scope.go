@@ -246,14 +246,15 @@ func (p *planner) describeIn(q *query, free []*node) ([]Column, error) {
 		}
 	}
 	statement.FromClause = append(around, statement.FromClause...)
-	params := make([]uint32, p.userParams())
+	params := make([]uint32, p.userParams()+len(OwnParams))
 	copy(params, p.Params)
-	for i := range params {
+	copy(params[p.userParams():], OwnParams)
+	for i := range p.userParams() {
 		if !e.sketch[int32(i+1)] {
 			params[i] = textOID
 		}
 	}
-	d, err := p.db.Describe(deparse(statement), append(params, OwnParams...))
+	d, err := p.db.Describe(deparse(statement), params)
 	// What is wrong with the statement itself shows again when the user's own text is checked.
 	if err != nil && !slices.Contains([]string{"42", "22", "0A", "3F"}, grid.AsFault(err).GetCode()[:2]) {
 		panic(failure{err})

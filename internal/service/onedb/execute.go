@@ -36,8 +36,8 @@ func (r *run) executeOnce(out *result) error {
 		return err
 	}
 	program := &r.plan.Program
-	if r.plan.Recoded != nil && slices.Contains(r.ResultFormats, pgtype.BinaryFormatCode) && !(r.options.OneCell && r.model == r.m.Self.At) &&
-		!slices.ContainsFunc(r.plan.Columns, func(c planner.Column) bool { return r.isForeign(c) }) {
+	if r.plan.Recoded != nil && slices.Contains(r.ResultFormats, pgtype.BinaryFormatCode) && (!r.options.OneCell || r.model != r.m.Self.At) &&
+		!slices.ContainsFunc(r.plan.Columns, r.isForeign) {
 		program = r.plan.Recoded
 	}
 	query := calls.Query{JSON: r.JSON, Exact: r.Exact}

@@ -17,9 +17,8 @@ type statement struct {
 type rows struct {
 	// own are the columns of its own FROM, and values has those of outer queries too.
 	own, values []value
-	// cell is the oracle's expression for their cell, if they can have one. hidden is a hidden column, and sure says that it is never NULL.
+	// cell is the oracle's expression for their cell, if they can have one. hidden is a hidden column.
 	cell, hidden string
-	sure         bool
 	// inCell says that a subquery with no tie to them could mean one cell or all.
 	inCell bool
 	depth  int
