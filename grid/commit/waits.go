@@ -163,7 +163,7 @@ type link struct {
 
 func (m *Manager) readGraph(ctx context.Context, cells []grid.Coord) graph {
 	// A cell that does not answer must not keep the others' news back.
-	ctx, cancel := context.WithTimeout(ctx, lookEvery*5/2)
+	ctx, cancel := context.WithTimeout(ctx, LookEvery*5/2)
 	defer cancel()
 	replies := askEagerly[waitsAnswer](ctx, m, kindWaits, none{}, cells...)
 	g, owners := graph{changes: map[node]bool{}}, map[node]owner{}

@@ -16,13 +16,13 @@ import (
 // The times of a watch. They leave room for a busy machine within the promises: that
 // a waiting statement holds nobody up for more than 1 s, and that a deadlock is broken within 2 s.
 const (
-	lookEvery = 100 * time.Millisecond
+	LookEvery = 100 * time.Millisecond
 	// lookPerCell keeps the looks at very many cells from taking their processes' time.
 	lookPerCell = 200 * time.Microsecond
 	// lookSoon is the first look while changes have lately been meeting on the same rows.
 	lookSoon    = 10 * time.Millisecond
 	lookSoonFor = 10 * time.Second
-	holdUpLimit = 400 * time.Millisecond
+	HoldUpLimit = 400 * time.Millisecond
 	// holdUpRest is how long a step stays back, so that those who waited get their turn.
 	holdUpRest = 50 * time.Millisecond
 	// deadlockAfter lets stepping back undo the cycles that it can.
@@ -62,7 +62,7 @@ func (c *Change) newWatch(patience time.Duration) *watch {
 // Spread says that the step may hold locks on other cells than the one that it waits on.
 func (w *watch) start(ctx context.Context, cells []grid.Coord, spread bool) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	m, rest := w.change.m, lookEvery
+	m, rest := w.change.m, LookEvery
 	m.locked(func() {
 		if time.Since(m.conflict) < lookSoonFor && spread {
 			rest = lookSoon
@@ -80,7 +80,7 @@ func (w *watch) start(ctx context.Context, cells []grid.Coord, spread bool) (_ c
 					w.waited += time.Since(w.waitSeen) + rest
 				}
 			}
-			rest = min(2*rest, lookEvery+time.Duration(len(cells))*lookPerCell)
+			rest = min(2*rest, LookEvery+time.Duration(len(cells))*lookPerCell)
 		}
 	})
 	return ctx, func() {
@@ -123,7 +123,7 @@ func (w *watch) look(ctx context.Context, cells []grid.Coord, spread bool) error
 		w.holdingUp = time.Time{}
 	case w.holdingUp.IsZero():
 		w.holdingUp = now
-	case now.Sub(w.holdingUp) >= holdUpLimit:
+	case now.Sub(w.holdingUp) >= HoldUpLimit:
 		back.rest = holdUpRest
 		return back
 	}
@@ -217,7 +217,7 @@ func (w *watch) nameBlockers(reports []grid.Report) {
 func (c *Change) WatchCaller(ctx context.Context, cells []grid.Coord) error {
 	ctx, cancel := c.within(ctx)
 	defer cancel(nil)
-	for w := c.newWatch(0); pause(ctx, lookEvery, nil); {
+	for w := c.newWatch(0); pause(ctx, LookEvery, nil); {
 		if err := w.look(ctx, cells, false); err != nil {
 			return err
 		}

@@ -144,3 +144,11 @@ func (s Settings) LockTimeout() (timeout time.Duration, chosen bool) {
 	}
 	return timeout, err == nil
 }
+
+// LockPatience is [Settings.LockTimeout], with the default for a caller that has not chosen.
+func (s Settings) LockPatience() time.Duration {
+	if timeout, chosen := s.LockTimeout(); chosen {
+		return timeout
+	}
+	return DefaultLockTimeout
+}

@@ -79,6 +79,8 @@ type Work struct {
 	Statements []Statement
 	// Record, if it has SQL, is Narugn's own last statement in work of mode [Commit] or [Alone].
 	Record Statement
+	// MayRestart keeps the connection usable after a cancel.
+	MayRestart bool
 }
 
 // Shape is what a statement takes and returns.
@@ -171,7 +173,7 @@ func (c *Conn) Run(ctx context.Context, work Work, sink Sink) (Result, error) {
 	case work.Mode == Commit:
 		p.own(commit, discardAll)
 	}
-	p.outlastsCancel = nested || work.Mode == Step
+	p.outlastsCancel = nested || work.Mode == Step || work.MayRestart
 	at := p.run(ctx, sink)
 	result := Result{Rows: at.rows, Written: at.written, Tags: at.tags, Failed: -1, Began: at.bound, Recorded: at.value != ""}
 	if at.err == nil && work.Mode == Step {

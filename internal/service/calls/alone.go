@@ -56,11 +56,14 @@ func (s *Service) execAlone(ctx context.Context, c caller.Caller, target grid.Ta
 	return reports, rpc.Conclude(m, reports, c.Partial, sink)
 }
 
+// commitsInParts reports whether the work, when it is no step of a change, can commit a part and then fail.
+func (w execWork) commitsInParts() bool {
+	return len(w.Statements) == 1 && (w.isConcurrent() || slices.Contains([]string{"DO", "CALL"}, sqltext.Statement{Text: w.Statements[0].SQL}.Keyword()))
+}
+
 // stateAfter says how work that each cell commits by itself has ended.
 func (w execWork) stateAfter(reports []grid.Report) transactions.State {
-	// These can commit a part before they fail.
-	inParts := len(w.Statements) == 1 && (w.isConcurrent() || slices.Contains([]string{"DO", "CALL"}, sqltext.Statement{Text: w.Statements[0].SQL}.Keyword()))
-	all, some := true, false
+	all, some, inParts := true, false, w.commitsInParts()
 	for _, r := range reports {
 		all = all && r.Outcome.Fine()
 		some = some || r.Outcome == grid.OK || r.Outcome == grid.Unknown || inParts && (r.Outcome == grid.Failed || r.Outcome == grid.RolledBack)

@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -17,12 +18,7 @@ import (
 // callOf returns a caller's call, which is a step of the caller's change if it has one.
 func callOf(c caller.Caller, cells []grid.Coord, session session) rpc.Call {
 	call := rpc.CallOf(c, cells)
-	call.Change, call.Repair = c.Change, session.Repair
-	if timeout, chosen := c.Settings.LockTimeout(); chosen {
-		call.Patience = timeout
-	} else {
-		call.Patience = caller.DefaultLockTimeout
-	}
+	call.Change, call.Repair, call.Patience = c.Change, session.Repair, c.Settings.LockPatience()
 	return call
 }
 
@@ -127,7 +123,7 @@ func (w witnessed) WideRow(size int, body io.Reader) error {
 // ran tells the transaction of a step's statements.
 func (w worker) ran(statements []write, result postgres.Result) {
 	for i := 0; w.tx != nil && i < len(statements); i++ {
-		w.tx.Ran(statements[i].SQL, result.Tags[i])
+		w.tx.Ran(cmp.Or(statements[i].Given, statements[i].SQL), result.Tags[i])
 	}
 }
 

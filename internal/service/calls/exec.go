@@ -69,6 +69,8 @@ type write struct {
 	postgres.Statement
 	// Yields says that its rows go to the caller, and Writes that each was written.
 	Yields, Writes bool
+	// Given is the caller's own text, where the statement has been wrapped.
+	Given string `cbor:",omitempty"`
 }
 
 func newExecWork(c caller.Caller, exec Exec) (work execWork, err error) {
@@ -94,7 +96,7 @@ func newExecWork(c caller.Caller, exec Exec) (work execWork, err error) {
 		case exec.Returns == JSON && f.yields:
 			// Printing exactly changes settings for the rest of the transaction, so only the last statement can.
 			w.SQL = wrapWrite(w.SQL, f, true, !c.Settings.PrintsExactly() && i == len(work.source)-1)
-			w.Yields, w.Writes = true, f.isWrite
+			w.Yields, w.Writes, w.Given = true, f.isWrite, statement.Text
 		case exec.Returns == Columns:
 			w.Yields = true
 		}
@@ -152,7 +154,7 @@ func (s *Service) serveExec(ctx context.Context, tx *transactions.Tx, rows *rpc.
 	if tx == nil && exec.Record != nil {
 		record = *exec.Record
 		for _, statement := range exec.Statements {
-			record = record.With(statement.SQL)
+			record = record.With(cmp.Or(statement.Given, statement.SQL))
 		}
 		work.Record = record.Statement()
 		defer s.Changes.Recorded()
@@ -165,6 +167,8 @@ func (s *Service) serveExec(ctx context.Context, tx *transactions.Tx, rows *rpc.
 		if result, handedOver, err = s.runConcurrently(ctx, w, work, rows); handedOver {
 			return err
 		}
+	} else if tx == nil && !exec.commitsInParts() {
+		result, err = s.runSteppingBack(ctx, w, work, sink)
 	} else {
 		result, err = w.runCheckingIndexes(ctx, work, sink)
 	}
@@ -193,6 +197,7 @@ type returned struct {
 	tx      *transactions.Tx
 	work    execWork
 	begun   int
+	yielded bool
 	current postgres.WideSink // nil while rows are dropped
 	written uint64            // by statements whose tags no longer say so
 }
@@ -211,7 +216,7 @@ func (r *returned) Row(values [][]byte) error {
 	if r.current == nil {
 		return nil
 	}
-	if r.work.Statements[r.begun-1].Writes {
+	if r.yielded = true; r.work.Statements[r.begun-1].Writes {
 		r.written++
 	}
 	return r.current.Row(values)
@@ -221,7 +226,7 @@ func (r *returned) WideRow(size int, body io.Reader) error {
 	if r.current == nil {
 		return nil
 	}
-	if r.work.Statements[r.begun-1].Writes {
+	if r.yielded = true; r.work.Statements[r.begun-1].Writes {
 		r.written++
 	}
 	return r.current.WideRow(size, body)

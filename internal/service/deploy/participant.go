@@ -151,10 +151,7 @@ func parse(text string) (*logic.Script, error) {
 
 const forEver = 100 * 365 * 24 * time.Hour
 
-// lockTimeoutOf returns how long a load waits for calls and locks.
+// lockTimeoutOf returns how long a load waits for locks.
 func lockTimeoutOf(settings caller.Settings) time.Duration {
-	if timeout, chosen := settings.LockTimeout(); chosen {
-		return cmp.Or(timeout, forEver)
-	}
-	return caller.DefaultLockTimeout
+	return cmp.Or(settings.LockPatience(), forEver)
 }

@@ -71,12 +71,8 @@ func (s *Service) Plan(ctx context.Context, c caller.Caller, request Request) (l
 }
 
 func (s *Service) servePlan(ctx context.Context, request planRequest) (findings []Finding, err error) {
-	timeout, chosen := request.Settings.LockTimeout()
-	if !chosen {
-		timeout = caller.DefaultLockTimeout
-	}
 	t := &trial{planRequest: request, leftOut: map[Finding]bool{}}
-	watch := &lockWatch{timeout: timeout}
+	watch := &lockWatch{timeout: request.Settings.LockPatience()}
 	for range orderRetries.Tries(ctx) {
 		err = s.visit(ctx, "narugn migrate plan", watch, t.run)
 		if b, ok := errors.AsType[*blocked](err); ok {

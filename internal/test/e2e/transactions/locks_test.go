@@ -72,6 +72,26 @@ func TestAWaitingStatementLetsOthersThroughAndNamesItsBlocker(t *testing.T) {
 	})
 }
 
+func TestWorkThatIsNotAtomicStepsBackToo(t *testing.T) {
+	c := testgrid.New(t, 1, 1).Cell(1, 1)
+	c.Exec(t, `CREATE TABLE t (); CREATE TABLE runs ()`)
+	const alter = `SELECT exec($1, atomic => false)`
+	blocker := c.Caller(t, "BEGIN; TABLE t")
+	for _, timeout := range []string{"0", "2s"} {
+		pending := c.Caller(t, "SET lock_timeout = '"+timeout+"'").Begin(alter, `INSERT INTO runs DEFAULT VALUES; ALTER TABLE t ADD "`+timeout+`" int`)
+		c.WaitRows(t, `SELECT count(*) FROM pg_stat_activity WHERE `+waiting, "1")
+		c.Exec(t, "TABLE t") // only if it steps back or gives up
+		if timeout != "0" {
+			pending.Fails("55P03")
+			break
+		}
+		blocker.Exec("COMMIT")
+		pending.Rows()
+		blocker.Exec("BEGIN; TABLE t")
+	}
+	assert.Equal(t, []string{"1"}, c.Rows(t, `SELECT count(*) FROM runs`))
+}
+
 func TestAWaitingLoadLetsCallsThrough(t *testing.T) {
 	g := testgrid.New(t, 2, 1, testgrid.Packed())
 	a, b := g.Cell(1, 1), g.Cell(2, 1)
