@@ -26,10 +26,12 @@ import (
 //     to fail must show its output.
 //   - A block after a line "<!-- not run: REASON -->" is left out.
 type Doc struct {
-	Path string    // from the repository's top
-	Dir  string    // where commands run; by default a new, empty folder
-	On   *Database // what psql and narugn reach, unless the page starts its own grid
-	Env  []string  // more variables
+	Path string // from the repository's top
+	// Without is text of the page's that is left out. The page must have it.
+	Without string
+	Dir     string    // where commands run; by default a new, empty folder
+	On      *Database // what psql and narugn reach, unless the page starts its own grid
+	Env     []string  // more variables
 }
 
 var (
@@ -42,7 +44,8 @@ func (d Doc) Run(t *testing.T) {
 	t.Helper()
 	page, err := os.ReadFile(filepath.Join(Root(t), d.Path))
 	require.NoError(t, err)
-	examples := findExamples(string(page))
+	examples := findExamples(strings.Replace(string(page), d.Without, "", 1))
+	require.Contains(t, string(page), d.Without)
 	require.NotEmpty(t, examples, "%s has no examples", d.Path)
 	d.Dir = cmp.Or(d.Dir, Dir(t))
 	d.Env = d.environment(t)

@@ -32,12 +32,13 @@ func shell(t *testing.T, dir, script string, env ...string) string {
 	return testgrid.Run(t, cmd).OK(t)
 }
 
-// tour takes the tour in a folder, with the narugn of another.
+// tour takes the tour and runs the README's commands in a folder, with the narugn of another.
 func tour(t *testing.T, dir, bin string) {
 	t.Helper()
 	require.Contains(t, shell(t, bin, "./narugn version"), version)
 	path := "PATH=" + bin + string(os.PathListSeparator) + os.Getenv("PATH")
 	testgrid.Doc{Path: "QUICKSTART.md", Dir: dir, Env: []string{path}}.Run(t)
+	testgrid.Doc{Path: "README.md", Dir: dir, Env: []string{path}, Without: "go build -o bin/ ./cmd/narugn && PATH=$PWD/bin:$PATH && "}.Run(t)
 }
 
 func TestArchives(t *testing.T) {
