@@ -54,8 +54,21 @@ END
 $body$;
 
 -- A job's id ends in a mark of its home, so any cell can tell where to ask without searching.
-CREATE OR REPLACE FUNCTION narugn._job_id(mark text) RETURNS uuid
-LANGUAGE sql AS $body$ SELECT (left(gen_random_uuid()::text, 28) || mark)::uuid $body$;
+-- The ids of a batch count up from a random one, which keeps them together in the indexes.
+CREATE OR REPLACE FUNCTION narugn._job_ids(mark text, n bigint) RETURNS uuid[]
+LANGUAGE plpgsql AS $body$
+DECLARE
+    random constant text := left(gen_random_uuid()::text, 28) || mark;
+    rest constant text := substr(random, 9);
+    first constant bigint := ('x' || left(random, 8))::bit(32)::bigint;
+BEGIN
+    IF n = 1 THEN
+        RETURN ARRAY[random::uuid];
+    END IF;
+    RETURN ARRAY(SELECT (right(to_hex(i + x'100000000'::bigint), 8) || rest)::uuid FROM generate_series(first, first + n - 1) AS i);
+END
+$body$;
+DROP FUNCTION IF EXISTS narugn._job_id;
 
 -- The two halves of the aggregate _job_add, which signs a job with its true submitter in the way that _connect does.
 CREATE OR REPLACE FUNCTION narugn._job_sign(state narugn._submission, job narugn.job, items text[]) RETURNS narugn._submission
@@ -99,13 +112,13 @@ BEGIN
     END IF;
 
     IF job.kind = 'many' THEN
-        ids := ARRAY(SELECT narugn._job_id(mark) FROM generate_series(1, job.hi));
+        ids := narugn._job_ids(mark, job.hi);
         INSERT INTO narugn.job (id, kind, task, is_logic, lo, hi, segment_size, payload, target, attempts, timeout, admin, settings, submitted_by, total)
         SELECT id, 'range', job.task, job.is_logic, n, n, 1, array_prepend(item, job.payload[:]), job.target, job.attempts, job.timeout,
                job.admin, job.settings, submitter, 1
           FROM unnest(ids, items) WITH ORDINALITY AS given(id, item, n);
     ELSE
-        ids := ARRAY[narugn._job_id(mark)];
+        ids := narugn._job_ids(mark, 1);
         INSERT INTO narugn.job (id, kind, task, is_logic, lo, hi, segment_size, payload, largest_item, target, min_cells, max_cells,
                                 attempts, timeout, pause, admin, settings, submitted_by, total, home_id)
         VALUES (ids[1], job.kind, job.task, job.is_logic, job.lo, job.hi, job.segment_size, job.payload[:], job.largest_item, job.target,

@@ -194,6 +194,9 @@ func (p *pipeline) take(message pgproto3.BackendMessage, at *progress, sink Sink
 			p.conn.dirty = false
 			clear(p.conn.kept)
 		}
+		if current.then != nil && sink != nil {
+			current.then()
+		}
 		at.done, at.bound = at.done+1, false
 	case *pgproto3.EmptyQueryResponse:
 		at.done, at.bound = at.done+1, false

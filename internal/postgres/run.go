@@ -6,7 +6,6 @@ import (
 	"io"
 	"slices"
 
-	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -188,13 +187,13 @@ func (c *Conn) Run(ctx context.Context, work Work, sink Sink) (Result, error) {
 	if failed := at.done - first; failed >= 0 && failed < len(work.Statements) {
 		result.Failed = failed
 	}
-	code, undone := grid.AsFault(at.err).GetCode(), at.ended && at.done < decisive
+	undone := at.ended && at.done < decisive
 	switch {
 	case !undone || ctx.Err() != nil || nested:
 	case at.done < applied && !repeated && c.learnLacks(ctx, work.Settings):
 		return c.Run(ctx, work, sink)
-	case repeated && (!at.bound || code == pgerrcode.DuplicatePreparedStatement || code == pgerrcode.DuplicateCursor):
-		return result, NotRun(at.err.Error()) // an earlier run may be to blame
+	case repeated && at.mayBeLeftOver():
+		return result, NotRun(at.err.Error())
 	}
 	return result, failure(ctx, at.err, undone || work.Mode == ReadOnly || work.Mode == Describe || work.Mode == Step)
 }

@@ -54,7 +54,8 @@ type step struct {
 	users      bool // its results go to the sink
 	describe   bool // it is not run
 	keepsValue bool
-	given      int // parameters
+	given      int    // parameters
+	then       func() // called once it has succeeded, unless the sink has refused something
 }
 
 func (p *pipeline) own(commands ...*command) {

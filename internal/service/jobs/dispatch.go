@@ -48,9 +48,11 @@ func (d *dispatch) request() *leaseRequest {
 
 func (h *home) lend(q *queue, leases []*lease, now time.Time) {
 	d := &dispatch{queue: q, cell: leases[0].cell.member, leases: leases, started: now}
-	parent := leases[0].run.ctx
+	parent := h.ctx
 	if d.shared() {
-		parent, h.shared = h.ctx, append(h.shared, d)
+		h.shared = append(h.shared, d)
+	} else {
+		parent = leases[0].run.within(h.ctx)
 	}
 	ctx, cancel := context.WithCancel(parent)
 	d.cancel, d.ended = cancel, ctx.Done()
@@ -135,6 +137,7 @@ func (h *home) takeReport(d *dispatch, report *leaseReport) {
 	for _, outcome := range report.Outcomes {
 		l := d.leases[outcome.Segment-1]
 		outcome.Segment = 1
+		h.unsaved += runOverhead // the job stays in memory until its result is saved
 		h.reportOn(l, &leaseReport{Outcomes: []*segmentOutcome{outcome}}, now)
 		h.endLease(l, nil, now)
 	}

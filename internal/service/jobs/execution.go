@@ -1,11 +1,13 @@
 package jobs
 
 import (
+	"context"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 const (
@@ -26,10 +28,14 @@ type execution struct {
 	mu sync.Mutex
 	// current is the segment that runs or is about to, and last the final one that may start.
 	current, last int64
-	deadline      time.Time
-	report        *leaseReport
-	bytes         int
-	finished      bool
+	// sent is the final one that the executor has been given and may yet start.
+	sent     int64
+	ending   bool   // it gives the executor no more
+	series   series // the executor, if it is one
+	deadline time.Time
+	report   *leaseReport
+	bytes    int
+	finished bool
 }
 
 func newExecution(lease *leaseRequest, tell func(*leaseReport) error) *execution {
@@ -37,22 +43,50 @@ func newExecution(lease *leaseRequest, tell func(*leaseReport) error) *execution
 }
 
 // begin starts the execution's clock, and returns the function that stops it.
-func (e *execution) begin() func() bool {
+func (e *execution) begin(ctx context.Context) func() bool {
 	e.deadline = time.Now().Add(maxLeaseTime)
 	return time.AfterFunc(maxLeaseTime, func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		if !e.finished {
-			e.last = min(e.last, e.current)
-			_ = e.send() // if the home is gone, the lease has ended
+		for more := true; more; more = e.handBack() && backoff.Sleep(ctx, maxLeaseTime) {
+			e.recall(ctx)
 		}
 	}).Stop
+}
+
+// recall finds out which of the segments that were sent behind a slow one will never start.
+func (e *execution) recall(ctx context.Context) {
+	e.mu.Lock()
+	series, several := e.series, !e.finished && e.sent > e.current
+	e.ending = e.ending || several
+	e.mu.Unlock()
+	if !several {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, maxLeaseTime)
+	defer cancel()
+	if final, known := series.final(ctx); known {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.sent = min(e.sent, final)
+	}
+}
+
+// handBack reports what has finished, and gives up what cannot have started. It says whether several segments are still in doubt.
+func (e *execution) handBack() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.finished {
+		return false
+	}
+	e.last = min(e.last, max(e.current, e.sent))
+	_ = e.send() // if the home is gone, the lease has ended
+	return e.sent > e.current
 }
 
 func (e *execution) opened(executor executor) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.report.Pure = executor.pure()
+	e.series, _ = executor.(series)
 	e.last -= e.current - executor.first()
 	e.current = executor.first()
 	if time.Now().After(e.deadline) {
@@ -60,10 +94,19 @@ func (e *execution) opened(executor executor) {
 	}
 }
 
-func (e *execution) next() (segment int64, ok bool) {
+// next returns the segments to run now, of which there are none if last is below first.
+func (e *execution) next() (first, last int64) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.current, e.current <= e.last
+	if e.ending {
+		e.last = min(e.last, e.current-1)
+	}
+	most := int64(1)
+	if e.series != nil {
+		most = e.series.width()
+	}
+	e.sent = min(e.last, e.current+most-1)
+	return e.current, e.sent
 }
 
 // record notes the current segment's outcome. After a failure the rest go back, in case the cell is at fault.
@@ -74,7 +117,7 @@ func (e *execution) record(outcome *segmentOutcome) {
 	e.bytes += outcome.size()
 	// The clock is read here too, because a process that was frozen may get here before its timer rings.
 	if outcome.Fault != nil || e.lease.Each && outcome.Output == noRows || e.bytes >= maxLeaseOutput || time.Now().After(e.deadline) {
-		e.last = e.current
+		e.ending, e.last = true, min(e.last, max(e.current, e.sent))
 	}
 	e.current++
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
@@ -21,14 +22,15 @@ const applicationName = "narugn job "
 
 // logicExecutor runs a Logic task on one connection, each segment in a transaction of its own.
 type logicExecutor struct {
+	db       *database.DB
 	conn     database.Conn
 	settings caller.Settings
-	logic    *database.LogicLock
 	lease    *leaseRequest
 	call     string
 	isPure   bool
 	// committed is the last batch of a KindEach job that this database holds.
 	committed int64
+	gate
 }
 
 // openLogic opens executors with the rights of each job's submitter, on the Logic version that the job started on.
@@ -41,7 +43,7 @@ func openLogic(db *database.DB, admit func(context.Context) error) opener {
 		if err != nil {
 			return nil, errNotNow
 		}
-		e := &logicExecutor{logic: &db.Logic, lease: lease, call: callOf(lease)}
+		e := &logicExecutor{db: db, lease: lease, call: callOf(lease)}
 		if err = errNotNow; version.Number == lease.LogicVersion {
 			e.conn, e.settings, err = db.Acquire(ctx, lease.Session, applicationName+lease.Job, database.Job+lease.Job)
 		}
@@ -84,7 +86,7 @@ func callOf(lease *leaseRequest) string {
 	const alone = ` FROM pg_catalog.pg_advisory_xact_lock(pg_catalog.uuid_hash_extended($4::pg_catalog.uuid, 0)) RETURNING output`
 	switch {
 	case !lease.Each:
-		return `SELECT ` + rows
+		return `SELECT ` + rows + gateSQL
 	case lease.isAdmin():
 		return `INSERT INTO narugn.job_batch (job, batch, output, admin) SELECT $4::pg_catalog.uuid, $1::bigint, ` + rows + `, true` + alone
 	default:
@@ -93,14 +95,16 @@ func callOf(lease *leaseRequest) string {
 }
 
 func (e *logicExecutor) begin(ctx context.Context) error {
-	lookUp := postgres.Text(`SELECT provolatile <> 'v' FROM pg_catalog.pg_proc WHERE oid = pg_catalog.to_regprocedure($1)`,
+	lookUp := postgres.Text(`SELECT pg_catalog.concat(provolatile <> 'v', ' ', `+clockSQL+`) FROM pg_catalog.pg_proc WHERE oid = pg_catalog.to_regprocedure($1)`,
 		functionOf(e.lease)+"(bigint, bigint, pg_catalog.text[])")
 	if e.lease.Each {
 		lookUp = postgres.Text(`SELECT coalesce(pg_catalog.max(batch), 0) FROM `+batchRelation(e.lease)+` WHERE job = $1 AND admin = $2`,
 			e.lease.Job, strconv.FormatBool(e.lease.isAdmin()))
 	}
 	found, err := e.value(ctx, postgres.ReadOnly, lookUp)
-	if e.isPure = found.Short == "t"; err == nil && e.lease.Each {
+	if pure, clock, ok := strings.Cut(found.Short, " "); ok {
+		e.isPure, e.gate = pure == "t", newGate(clock, e.conn.PID())
+	} else if err == nil && e.lease.Each {
 		e.committed, err = strconv.ParseInt(found.Short, 10, 64)
 	}
 	return err
@@ -115,23 +119,39 @@ func (e *logicExecutor) first() int64 {
 	return e.lease.First
 }
 
-func (e *logicExecutor) run(ctx context.Context, segment, lo, hi int64, payload string) (spill.Text, error) {
-	params := []string{strconv.FormatInt(lo, 10), strconv.FormatInt(hi, 10), payload}
+// callFor returns the statement for a segment. One that is given no time for its gate to close always runs.
+func (e *logicExecutor) callFor(segment, lo, hi int64, payload string, closes int64) (postgres.Statement, error) {
+	first, last, job := strconv.FormatInt(lo, 10), strconv.FormatInt(hi, 10), e.lease.Job
+	if len(e.lease.Jobs) > 0 {
+		job = e.lease.Jobs[segment-1].ID.String()
+	}
+	var call postgres.Statement
 	if e.lease.Each {
-		params = append(params, e.lease.Job)
+		call = postgres.Text(e.call, first, last, payload, job)
+	} else {
+		call = postgres.Text(e.call, first, last, payload,
+			e.lease.Session.Activity(applicationName+job), strconv.FormatInt(closes, 10), strconv.FormatInt(segment-e.lease.First, 10))
 	}
-	if jobs := e.lease.Jobs; len(jobs) > 0 {
-		e.settings = e.settings.With("application_name", e.lease.Session.Activity(applicationName+jobs[segment-1].ID.String()))
-	}
-	call := postgres.Text(e.call, params...)
-	if err := call.KeepNulls(2); err != nil {
+	err := call.KeepNulls(2)
+	return call, err
+}
+
+func (e *logicExecutor) run(ctx context.Context, segment, lo, hi int64, payload string) (spill.Text, error) {
+	call, err := e.callFor(segment, lo, hi, payload, 0)
+	if err != nil {
 		return spill.Text{}, err
 	}
 	if segment <= e.committed { // the home never heard of it
 		call = postgres.Text(`SELECT output FROM `+batchRelation(e.lease)+` WHERE job = $1 AND admin = $2 AND batch = $3`,
-			e.lease.Job, strconv.FormatBool(e.lease.isAdmin()), params[0])
+			e.lease.Job, strconv.FormatBool(e.lease.isAdmin()), strconv.FormatInt(lo, 10))
 	}
 	output, err := e.value(ctx, postgres.Repeat, call)
+	e.note(len(payload) + output.Size())
+	return e.outcome(output, err)
+}
+
+// outcome checks what a call has given, and puts its error in a job's terms.
+func (e *logicExecutor) outcome(output spill.Text, err error) (spill.Text, error) {
 	fault, _ := errors.AsType[*grid.Fault](err)
 	switch {
 	case err != nil && grid.OutcomeOf(err) == grid.Unreachable:
@@ -165,5 +185,5 @@ func (e *logicExecutor) value(ctx context.Context, mode postgres.Mode, statement
 
 func (e *logicExecutor) close() {
 	e.conn.Release()
-	e.logic.RUnlock()
+	e.db.Logic.RUnlock()
 }

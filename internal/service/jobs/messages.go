@@ -48,6 +48,13 @@ func (l *leaseRequest) bounds(segment int64) (lo, hi int64) {
 	return l.Bounds(segment)
 }
 
+func (l *leaseRequest) payload(segment int64) string {
+	if len(l.Payloads) > 1 {
+		return l.Payloads[segment-l.First]
+	}
+	return l.Payloads[0]
+}
+
 func (l *leaseRequest) isAdmin() bool { return l.Session.Rights == caller.Admin }
 
 // leaseReport is news from the cell that holds a lease.

@@ -84,7 +84,7 @@ func (h *home) dequeue(job *Job) *run {
 	q := h.queueByKey[keyOf(job)]
 	q.waiting.Remove(h.waiting[job.ID])
 	delete(h.waiting, job.ID)
-	r := newRun(h.ctx, job, q)
+	r := newRun(job, q)
 	h.runs[job.ID] = r
 	return r
 }

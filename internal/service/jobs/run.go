@@ -56,9 +56,9 @@ type run struct {
 	// So a quick one is saved only once, at its end.
 	untracked bool
 
-	// ctx is the parent of the job's leases.
+	// ctx is the parent of the job's leases, once it has had one to itself.
 	ctx      context.Context
-	stop     context.CancelFunc
+	cancel   context.CancelFunc
 	inFlight int
 	lease    *lease // the latest
 	lentAt   time.Time
@@ -71,10 +71,9 @@ type run struct {
 	savedVersion uint64 // the LogicVersion that the store has
 }
 
-func newRun(ctx context.Context, job *Job, q *queue) *run {
+func newRun(job *Job, q *queue) *run {
 	r := &run{Job: *job, fetched: job, queue: q}
 	r.resumed, r.savedVersion = job.Done > 0 || job.Kind == KindEach && len(job.Open) > 0, job.LogicVersion
-	r.ctx, r.stop = context.WithCancel(ctx)
 	if r.State == Waiting { // a retried job's segments start their attempts afresh
 		for i := range r.Open {
 			r.Open[i].Attempts = 0
@@ -89,6 +88,20 @@ func newRun(ctx context.Context, job *Job, q *queue) *run {
 	// What the last save showed as running no longer is.
 	r.dirty = r.State == Running
 	return r
+}
+
+// within returns the parent of the job's leases.
+func (r *run) within(home context.Context) context.Context {
+	if r.ctx == nil {
+		r.ctx, r.cancel = context.WithCancel(home)
+	}
+	return r.ctx
+}
+
+func (r *run) stop() {
+	if r.cancel != nil {
+		r.cancel()
+	}
 }
 
 // startOn starts a job that travels with others, and returns the lease of its one segment.
@@ -185,8 +198,8 @@ func (r *run) finish(state State, why *grid.Fault) {
 	r.stop()
 }
 
-// resultOverhead is about the memory that a result takes, apart from its output.
-const resultOverhead = 100
+// These are about the memory that a result takes, apart from its output, and that a run takes.
+const resultOverhead, runOverhead = 100, 1000
 
 func (r *run) keep(result Result) {
 	r.results = append(r.results, result)

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"slices"
@@ -23,6 +24,8 @@ func (t tables) Save(ctx context.Context, changes []*Change) (stale map[uuid.UUI
 	for _, change := range changes {
 		stale[change.ID] = true
 	}
+	// Jobs that were submitted together are neighbours in the indexes.
+	slices.SortFunc(changes, func(a, b *Change) int { return bytes.Compare(a.ID[:], b.ID[:]) })
 	err = t.db.Use(ctx, func(conn *pgx.Conn) error {
 		return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
 			var progress, results pgx.Batch
@@ -70,31 +73,49 @@ func jsonText(value any) string {
 
 // queueProgress returns the ids of the jobs that it updates, and announces those that end.
 func queueProgress(batch *pgx.Batch, changes []*Change) *pgx.QueuedQuery {
+	// A backlog's jobs mostly end alike, so neighbours share one copy of their progress.
+	var alike []*Change
+	var firsts, lasts []int32
+	for i, c := range changes {
+		if i == 0 || !c.sameAs(&changes[i-1].Progress) {
+			alike, firsts, lasts = append(alike, c), append(firsts, int32(i+1)), append(lasts, 0)
+		}
+		lasts[len(lasts)-1] = int32(i + 1)
+	}
 	return batch.Queue(`
 		UPDATE narugn.job
 		   SET revision = job.revision + 1, state = new.state, logic_version = new.logic_version, logic_hash = new.logic_hash,
-		       done = new.done, total = new.total, done_through = new.done_through, handed_out = new.handed_out, open = new.open::jsonb,
-		       cells_at_work = new.cells_at_work, waiting_for = nullif(new.waiting_for, ''), last_error = nullif(new.last_error, 'null')::jsonb,
+		       done = new.done, total = new.total, done_through = new.done_through, handed_out = new.handed_out, open = new.open,
+		       cells_at_work = new.cells_at_work, waiting_for = nullif(new.waiting_for, ''), last_error = nullif(new.last_error, 'null'),
 		       started_at = coalesce(started_at, CASE WHEN new.state IN ('running', 'done') THEN now() END),
 		       ended_at = CASE WHEN new.state NOT IN ('waiting', 'running') THEN now() END
-		  FROM unnest($1::uuid[], $2::bigint[], $3::text[], $4::bigint[], $5::text[], $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[],
-		              $10::text[], $11::int[], $12::text[], $13::text[])
-		       AS new(id, revision, state, logic_version, logic_hash, done, total, done_through, handed_out, open, cells_at_work, waiting_for, last_error)
-		 WHERE job.id = new.id AND job.revision = new.revision
+		  FROM unnest($2::bigint[], $3::text[], $4::bigint[], $5::text[], $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[],
+		              $10::text[]::jsonb[], $11::int[], $12::text[], $13::text[]::jsonb[], $14::int[], $15::int[])
+		       AS new(revision, state, logic_version, logic_hash, done, total, done_through, handed_out, open, cells_at_work, waiting_for, last_error, first, last),
+		       unnest(($1::uuid[])[new.first:new.last]) AS given(id)
+		 WHERE job.id = given.id AND job.revision = new.revision
 		RETURNING job.id, CASE WHEN ended_at IS NOT NULL THEN pg_notify('narugn_jobs', job.id::text) END`,
 		column(changes, func(c *Change) pgtype.UUID { return pgUUID(c.ID) }),
-		column(changes, func(c *Change) int64 { return c.Revision }),
-		column(changes, func(c *Change) string { return string(c.State) }),
-		column(changes, func(c *Change) int64 { return int64(c.LogicVersion) }),
-		column(changes, func(c *Change) string { return c.LogicHash }),
-		column(changes, func(c *Change) int64 { return c.Done }),
-		column(changes, func(c *Change) int64 { return c.Total }),
-		column(changes, func(c *Change) int64 { return c.DoneThrough }),
-		column(changes, func(c *Change) int64 { return c.HandedOut }),
-		column(changes, func(c *Change) string { return jsonText(c.Open) }),
-		column(changes, func(c *Change) int32 { return int32(c.CellsAtWork) }),
-		column(changes, func(c *Change) string { return c.WaitingFor }),
-		column(changes, func(c *Change) string { return jsonText(c.LastError) }))
+		column(alike, func(c *Change) int64 { return c.Revision }),
+		column(alike, func(c *Change) string { return string(c.State) }),
+		column(alike, func(c *Change) int64 { return int64(c.LogicVersion) }),
+		column(alike, func(c *Change) string { return c.LogicHash }),
+		column(alike, func(c *Change) int64 { return c.Done }),
+		column(alike, func(c *Change) int64 { return c.Total }),
+		column(alike, func(c *Change) int64 { return c.DoneThrough }),
+		column(alike, func(c *Change) int64 { return c.HandedOut }),
+		column(alike, func(c *Change) string { return jsonText(c.Open) }),
+		column(alike, func(c *Change) int32 { return int32(c.CellsAtWork) }),
+		column(alike, func(c *Change) string { return c.WaitingFor }),
+		column(alike, func(c *Change) string { return jsonText(c.LastError) }),
+		firsts, lasts)
+}
+
+// sameAs may say no of two that have open segments or errors, even if those are equal.
+func (p *Progress) sameAs(other *Progress) bool {
+	return p.Revision == other.Revision && p.State == other.State && p.LogicVersion == other.LogicVersion && p.LogicHash == other.LogicHash &&
+		p.Done == other.Done && p.Total == other.Total && p.DoneThrough == other.DoneThrough && p.HandedOut == other.HandedOut &&
+		len(p.Open)+len(other.Open) == 0 && p.CellsAtWork == other.CellsAtWork && p.WaitingFor == other.WaitingFor && p.LastError == other.LastError
 }
 
 // pgUUID spares the driver from printing and parsing each id.

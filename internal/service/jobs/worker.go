@@ -36,6 +36,16 @@ type executor interface {
 	close()
 }
 
+// series is an executor that can be given several segments at once.
+type series interface {
+	// width is how many it can take now.
+	width() int64
+	// runEach gives done the outcome of each segment in turn. It may stop early, and does at an error, which is the next segment's.
+	runEach(ctx context.Context, first, last int64, done func(spill.Text, error)) error
+	// final returns the segment that is running, if it is certain that none will start after it. Any goroutine may ask.
+	final(ctx context.Context) (segment int64, known bool)
+}
+
 // opener starts an executor for a lease of a Logic task.
 type opener func(ctx context.Context, lease *leaseRequest) (executor, error)
 
@@ -118,7 +128,7 @@ func (w *worker) work(ctx context.Context, e *execution) error {
 	defer w.slots.Release(1)
 	w.busy.Add(1)
 	defer w.busy.Add(-1)
-	defer e.begin()()
+	defer e.begin(ctx)()
 
 	executor, err := w.open(ctx, e.lease)
 	if err != nil {
@@ -131,29 +141,39 @@ func (w *worker) work(ctx context.Context, e *execution) error {
 	e.opened(executor)
 
 	for ctx.Err() == nil {
-		segment, ok := e.next()
-		if !ok {
+		segment, last := e.next()
+		if segment > last {
 			break
 		}
 		began := time.Now()
-		output, err := runSegment(ctx, executor, e.lease, segment)
-		if err != nil && (ctx.Err() != nil || errors.Is(err, errNotNow)) {
-			break
-		}
-		took := time.Since(began)
-		w.observe(took, err)
-		if err != nil && grid.OutcomeOf(err) != grid.Failed {
-			if !e.lease.Each {
-				return err
+		done := func(output spill.Text, err error) {
+			now := time.Now()
+			outcome := &segmentOutcome{Segment: segment, Output: output.Short, Long: output.Long, Took: now.Sub(began)}
+			if w.observe(outcome.Took, err); err != nil {
+				outcome.Fault = shorten(grid.AsFault(err))
 			}
+			e.record(outcome)
+			segment, began = segment+1, now
+		}
+		var output spill.Text
+		if segment < last {
+			err = e.series.runEach(ctx, segment, last, done)
+		} else if output, err = runSegment(ctx, executor, e.lease, segment); err == nil {
+			done(output, nil)
+		}
+		switch {
+		case err == nil:
+		case ctx.Err() != nil || errors.Is(err, errNotNow):
+			return nil
+		case grid.OutcomeOf(err) == grid.Failed:
+			done(spill.Text{}, err)
+		case e.lease.Each:
 			// A lost lease costs such a job nothing, so a batch that brings its connection down would repeat for ever.
-			err = grid.Faultf(grid.CodeUnknown, "the connection to its database broke: %s", grid.AsFault(err).GetMessage())
+			done(spill.Text{}, grid.Faultf(grid.CodeUnknown, "the connection to its database broke: %s", grid.AsFault(err).GetMessage()))
+		default:
+			w.observe(time.Since(began), err)
+			return err
 		}
-		outcome := &segmentOutcome{Segment: segment, Output: output.Short, Long: output.Long, Took: took}
-		if err != nil {
-			outcome.Fault = shorten(grid.AsFault(err))
-		}
-		e.record(outcome)
 	}
 	return nil
 }
@@ -171,11 +191,7 @@ func (w *worker) open(ctx context.Context, lease *leaseRequest) (executor, error
 
 func runSegment(ctx context.Context, executor executor, lease *leaseRequest, segment int64) (spill.Text, error) {
 	lo, hi := lease.bounds(segment)
-	payload := lease.Payloads[0]
-	if len(lease.Payloads) > 1 {
-		payload = lease.Payloads[segment-lease.First]
-	}
-	timeout := lease.Timeout
+	payload, timeout := lease.payload(segment), lease.Timeout
 	if timeout == 0 {
 		return executor.run(ctx, segment, lo, hi, payload)
 	}
