@@ -13,8 +13,9 @@ import (
 type decisionLog struct {
 	wake     signal
 	queue    []*logWrite
-	finished []ID // decisions to drop, which can wait for the next write
-	read     bool // the stored decisions have been taken up, so a change that is unknown has rolled back
+	finished []ID      // decisions to drop, which can wait for a later write
+	dropped  time.Time // when a write last dropped some
+	read     bool      // the stored decisions have been taken up, so a change that is unknown has rolled back
 }
 
 // logWrite is a decision on its way to the database.
@@ -26,7 +27,7 @@ type logWrite struct {
 	orphaned bool
 }
 
-// dropAfter is how long a finished decision waits for another's write.
+// dropAfter is how long a finished decision waits for another's write, and how often such a write drops any, since its caller waits for that too.
 const dropAfter = 200 * time.Millisecond
 
 // queueDecision is called with the lock held.
@@ -95,7 +96,11 @@ func (m *Manager) writeDecisions() {
 func (m *Manager) writeBatch() {
 	var batch []*logWrite
 	var drop []ID
-	m.locked(func() { batch, drop, m.log.queue = m.log.queue, slices.Clone(m.log.finished), nil })
+	m.locked(func() {
+		if batch, m.log.queue = m.log.queue, nil; len(batch) == 0 || time.Since(m.log.dropped) >= dropAfter {
+			drop, m.log.dropped = slices.Clone(m.log.finished), time.Now()
+		}
+	})
 	if len(batch)+len(drop) == 0 {
 		return
 	}
