@@ -84,6 +84,11 @@ func joinSQL(before, next string) string {
 
 const recordSQL = postgres.Own + "SELECT narugn._record_change($1, $2, $3, $4, $5, $6, $7)"
 
+// ownerRecordSQL does the same for a change whose connection is the owner's. That needs no rights lent, and so is spared the function,
+// which PostgreSQL plans afresh after each reset at three times the cost. It runs under the caller's search_path.
+const ownerRecordSQL = `INSERT INTO narugn.change VALUES ($1, $2, $3, $4, $5, $6, $7, 'committed')
+	RETURNING pg_catalog.pg_snapshot_xmin(pg_catalog.pg_current_snapshot()), ` + durably
+
 func (r Record) statement(sql, coordinator string, at time.Time) postgres.Statement {
 	return postgres.Text(sql, string(r.ID), coordinator, at.UTC().Format("2006-01-02T15:04:05.000000+00"), r.Role, r.Kind, r.Target, r.SQL)
 }

@@ -35,7 +35,7 @@ func (s *storage) use(ctx context.Context, work func(*pgx.Conn) error) error {
 }
 
 // durably is an expression that makes its transaction's commit wait for the disk, whatever the database's default.
-const durably = `CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END`
+const durably = `CASE WHEN pg_catalog.current_setting('synchronous_commit') OPERATOR(pg_catalog.=) 'off' THEN pg_catalog.set_config('synchronous_commit', 'on', true) END`
 
 func (s *storage) Begin() commit.Tx { return &Tx{service: (*Service)(s)} }
 
@@ -124,24 +124,25 @@ func (s *storage) Decisions(ctx context.Context) (decisions []*commit.Decision, 
 	return decisions, err
 }
 
+// Store is on every commit's path, so its statements are such that PostgreSQL keeps their plans.
 func (s *storage) Store(ctx context.Context, add []*commit.Decision, drop []commit.ID) error {
-	ids, encoded := make([]commit.ID, len(add)), make([][]byte, len(add))
-	for i, d := range add {
-		ids[i], encoded[i] = d.ID, d.Encode()
+	var batch pgx.Batch
+	for _, d := range add {
+		batch.Queue(`INSERT INTO narugn.change_decision SELECT $1::text::uuid, $2 FROM narugn.change_epoch WHERE epoch = $3 RETURNING `+durably,
+			string(d.ID), d.Encode(), s.epoch.Load()).Exec(func(tag pgconn.CommandTag) error {
+			if tag.RowsAffected() == 0 {
+				// Not knowing makes the protocol read the decisions, which puts the epoch right.
+				return grid.Ended(grid.Unknown, grid.Faultf(commit.CodeRetry, "another process has had the database"))
+			}
+			return nil
+		})
+	}
+	if len(drop) > 0 {
+		batch.Queue(`WITH verdicts AS (DELETE FROM narugn.change_verdict WHERE id = ANY ($1::text[]::uuid[]))
+			DELETE FROM narugn.change_decision WHERE id = ANY ($1::text[]::uuid[])`, drop)
 	}
 	(*Service)(s).markUsed()
-	return s.use(ctx, func(conn *pgx.Conn) error {
-		tag, err := conn.Exec(ctx, `
-			WITH decisions AS (DELETE FROM narugn.change_decision WHERE id = ANY ($3::text[]::uuid[])),
-			     verdicts AS (DELETE FROM narugn.change_verdict WHERE id = ANY ($3::text[]::uuid[]))
-			INSERT INTO narugn.change_decision SELECT new.* FROM unnest($1::text[]::uuid[], $2::bytea[]) AS new, narugn.change_epoch WHERE epoch = $4
-			RETURNING `+durably, ids, encoded, drop, s.epoch.Load())
-		if err == nil && tag.RowsAffected() < int64(len(add)) {
-			// Not knowing makes the protocol read the decisions, which puts the epoch right.
-			return grid.Ended(grid.Unknown, grid.Faultf(commit.CodeRetry, "another process has had the database"))
-		}
-		return err
-	})
+	return s.use(ctx, func(conn *pgx.Conn) error { return conn.SendBatch(ctx, &batch).Close() })
 }
 
 var verdictPolls = backoff.Policy{First: 200 * time.Microsecond, Longest: 50 * time.Millisecond}

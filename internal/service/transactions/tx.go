@@ -208,6 +208,9 @@ func (t *Tx) vote(ctx context.Context, info commit.Info, name string) (commit.Vo
 // record returns the statement that records the change under the role that has made it here.
 func (t *Tx) record(info commit.Info, sql string) postgres.Statement {
 	r := Record{ID: info.ID, Role: cmp.Or(t.identity.Role, info.Role), Kind: info.Kind, Target: shorten(info.Target), SQL: sql}
+	if t.identity.Rights == caller.Admin {
+		return r.statement(ownerRecordSQL, info.Coordinator, info.At)
+	}
 	return r.statement(recordSQL, info.Coordinator, info.At)
 }
 
