@@ -29,10 +29,15 @@ func (f *fleet) floor() contender {
 }
 
 func pingEach(frontends []*pgproto3.Frontend) error {
+	return askEach(frontends, &pgproto3.Bind{PreparedStatement: "ping"}, &pgproto3.Execute{}, &pgproto3.Sync{})
+}
+
+// askEach sends every database the same messages, of which the last is a Sync, and then waits for all.
+func askEach(frontends []*pgproto3.Frontend, messages ...pgproto3.FrontendMessage) error {
 	for _, frontend := range frontends {
-		frontend.SendBind(&pgproto3.Bind{PreparedStatement: "ping"})
-		frontend.SendExecute(&pgproto3.Execute{})
-		frontend.SendSync(&pgproto3.Sync{})
+		for _, message := range messages {
+			frontend.Send(message)
+		}
 		if err := frontend.Flush(); err != nil {
 			return err
 		}
