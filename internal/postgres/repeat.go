@@ -29,8 +29,8 @@ func (c *Conn) RepeatEach(ctx context.Context, settings caller.Settings, stateme
 	p := c.newPipeline()
 	for i, s := range statements {
 		reset := &resets[min(i, 1)]
-		p.own(begin)
 		p.out, p.steps = append(p.out, reset.out...), append(p.steps, reset.steps...)
+		p.own(begin)
 		p.statement(s, Repeat, true)
 		p.own(commit)
 		p.steps[len(p.steps)-1].then = committed

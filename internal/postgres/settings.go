@@ -78,8 +78,9 @@ func (c *Conn) begin(ctx context.Context, work Work, repeated bool) (*pipeline, 
 		}
 		return p, nil
 	case repeated:
-		p.own(discardTemp, resetSettings)
+		p.own(begin, discardTemp, resetSettings)
 		p.statement(Text("SELECT "+strings.Join(calls, ", "), params...), Repeat, false)
+		p.own(commit)
 		return p, nil
 	case len(calls) > 0:
 		// In a transaction of their own, so that they decide how the work's begins.

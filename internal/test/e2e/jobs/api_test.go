@@ -171,6 +171,7 @@ func TestSegmentsHaveTheSubmittersSettingsAndLeaveNothingBehind(t *testing.T) {
 	for leave, segments := range map[string]int{
 		`SET app.user_id = 8; SET work_mem = '9MB'; SELECT pg_advisory_lock_shared(4711); SET ROLE narugn_user`: 200,
 		`SET SESSION AUTHORIZATION narugn_user`:      100,
+		`SET default_transaction_read_only = on`:     100,
 		`DECLARE held CURSOR WITH HOLD FOR SELECT 1`: 40,
 		`PREPARE mine AS SELECT 1`:                   30,
 	} {
