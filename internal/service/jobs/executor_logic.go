@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
@@ -36,6 +37,7 @@ type logicExecutor struct {
 // openLogic opens executors with the rights of each job's submitter, on the Logic version that the job started on.
 func openLogic(db *database.DB, admit func(context.Context) error) opener {
 	return func(ctx context.Context, lease *leaseRequest) (executor, error) {
+		began := time.Now()
 		if admit(ctx) != nil {
 			return nil, errNotNow
 		}
@@ -51,7 +53,7 @@ func openLogic(db *database.DB, admit func(context.Context) error) opener {
 			db.Logic.RUnlock()
 			return nil, unlessAbsent(err)
 		}
-		if err := e.begin(ctx); err != nil {
+		if err := e.begin(ctx, began); err != nil {
 			e.close()
 			return nil, unlessAbsent(err)
 		}
@@ -94,7 +96,7 @@ func callOf(lease *leaseRequest) string {
 	}
 }
 
-func (e *logicExecutor) begin(ctx context.Context) error {
+func (e *logicExecutor) begin(ctx context.Context, leaseBegan time.Time) error {
 	lookUp := postgres.Text(`SELECT pg_catalog.concat(provolatile <> 'v', ' ', `+clockSQL+`) FROM pg_catalog.pg_proc WHERE oid = pg_catalog.to_regprocedure($1)`,
 		functionOf(e.lease)+"(bigint, bigint, pg_catalog.text[])")
 	if e.lease.Each {
@@ -103,7 +105,7 @@ func (e *logicExecutor) begin(ctx context.Context) error {
 	}
 	found, err := e.value(ctx, postgres.ReadOnly, lookUp)
 	if pure, clock, ok := strings.Cut(found.Short, " "); ok {
-		e.isPure, e.gate = pure == "t", newGate(clock, e.conn.PID())
+		e.isPure, e.gate = pure == "t", newGate(clock, leaseBegan, e.conn.PID())
 	} else if err == nil && e.lease.Each {
 		e.committed, err = strconv.ParseInt(found.Short, 10, 64)
 	}

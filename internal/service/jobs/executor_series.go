@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"strconv"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -16,8 +17,8 @@ import (
 
 const (
 	maxSeries = 128
-	// gateOpenFor leaves the rest of maxLeaseTime for getting the connection.
-	gateOpenFor = maxLeaseTime * 3 / 5
+	// gateOpenFor counts from the start of the lease.
+	gateOpenFor = maxLeaseTime * 9 / 10
 
 	// clockSQL is in microseconds, which read the same under any settings.
 	clockSQL = `(pg_catalog.date_part('epoch', pg_catalog.clock_timestamp()) * 1e6)::bigint`
@@ -38,9 +39,10 @@ type gate struct {
 	largest int  // of the segments that have run, the most bytes in and out
 }
 
-func newGate(clock string, pid uint32) gate {
+// newGate takes a reading of the database's clock, which is from no later than now.
+func newGate(clock string, leaseBegan time.Time, pid uint32) gate {
 	now, err := strconv.ParseInt(clock, 10, 64)
-	return gate{closes: now + gateOpenFor.Microseconds(), pid: pid, passed: err != nil}
+	return gate{closes: now + (gateOpenFor - time.Since(leaseBegan)).Microseconds(), pid: pid, passed: err != nil}
 }
 
 func (g *gate) note(bytes int) { g.largest = max(g.largest, bytes, 1) }
