@@ -77,7 +77,6 @@ type Manager struct {
 	draining  bool
 	leavesBy  time.Time // until then it may be about to be removed
 	conflict  time.Time // when a step last gave way to an older change
-	waits     waitsCache
 }
 
 // New makes a cell's manager, which serves nothing until [Manager.Recover] has succeeded. Close stops it.
@@ -86,7 +85,7 @@ func New(node *grid.Node, db Database, shared *Shared, logger *slog.Logger) *Man
 		node: node, db: db, shared: shared, logger: logger, rescan: newSignal(),
 		changes: map[ID]*Change{}, parts: map[ID]*part{}, notes: map[string]*note{}, noted: map[ID]*note{}, lent: map[Session]ID{},
 	}
-	m.log.wake, m.waits.turn = newSignal(), newTurn()
+	m.log.wake = newSignal()
 	m.undone, _ = lru.New[ID, struct{}](256) // fails only for a size below one
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.handleMessages()

@@ -10,10 +10,11 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// Shared is what the managers of the cells that share their connections have in common.
+// Shared is what the managers of the cells that share their connections to a server have in common.
 type Shared struct {
 	// wide lets a few cells at a time work for wide changes.
-	wide *semaphore.Weighted
+	wide  *semaphore.Weighted
+	waits waitsCache
 
 	mu      sync.Mutex
 	changes map[ID]*sharedChange
@@ -33,7 +34,7 @@ const wideShares = 1 << 30
 
 // NewShared returns what [New] needs.
 func NewShared() *Shared {
-	return &Shared{wide: semaphore.NewWeighted(wideShares), changes: map[ID]*sharedChange{}}
+	return &Shared{wide: semaphore.NewWeighted(wideShares), waits: waitsCache{turn: newTurn()}, changes: map[ID]*sharedChange{}}
 }
 
 func (s *Shared) join(id ID) *sharedChange {

@@ -76,8 +76,10 @@ func (c *Change) Step(ctx context.Context, work Work) ([]grid.Report, error) {
 			s.watch.nameBlockers(s.reports)
 			return s.reports, err
 		}
-		// Changes that meet on the same rows must agree on the cell at which they queue.
-		if s.first == nil && back.rest == 0 {
+		// Changes that meet on the same rows must agree on the cell at which they queue. If each chose where it had last waited, they would only meet again.
+		var contended bool
+		c.m.locked(func() { contended = time.Since(c.m.conflict) < queueFor })
+		if s.first == nil && back.rest == 0 || back.meetsChange && contended {
 			back.waitsAt = work.Cells[0]
 		}
 		if s.first = &back.waitsAt; work.Restart != nil {
@@ -183,7 +185,7 @@ func (s *stepRun) try(ctx context.Context) error {
 		}
 		took[i] = time.Since(began)
 	}
-	if len(rest) > 0 && took[0] > 2*took[1] { // so there is still a queue
+	if len(rest) > 0 && took[0] > min(2*took[1], LookEvery) { // so there is still a queue
 		s.m.locked(func() { s.m.conflict = time.Now() })
 	}
 	if !s.work.Reads && !slices.ContainsFunc(s.reports, func(r grid.Report) bool { return r.Outcome == grid.OK }) {

@@ -35,7 +35,7 @@ type waitsAnswer struct {
 	Owners []owner
 }
 
-// waitsCache lets the changes that ask at one time share a look at the database. It is guarded by its turn.
+// waitsCache lets the changes and cells that ask at one time share a look at their server's locks. It is guarded by its turn.
 type waitsCache struct {
 	turn  turn
 	at    time.Time
@@ -51,7 +51,7 @@ func (m *Manager) Waits(ctx context.Context) ([]Wait, error) {
 
 // readWaits returns a reading that is newer than a time.
 func (m *Manager) readWaits(ctx context.Context, after time.Time) ([]Wait, error) {
-	cache := &m.waits
+	cache := &m.shared.waits
 	select {
 	case cache.turn <- struct{}{}:
 		defer cache.turn.leave()

@@ -22,6 +22,8 @@ const (
 	// lookSoon is the first look while changes have lately been meeting on the same rows.
 	lookSoon    = 10 * time.Millisecond
 	lookSoonFor = 10 * time.Second
+	// lookLate is the first look of a step that queues on one cell. Looks by all who queue would slow the queue, and so bring more looks.
+	lookLate    = 300 * time.Millisecond
 	HoldUpLimit = 400 * time.Millisecond
 	// holdUpRest is how long a step stays back, so that those who waited get their turn.
 	holdUpRest = 50 * time.Millisecond
@@ -35,6 +37,8 @@ const (
 type stepBack struct {
 	waitsAt grid.Coord
 	rest    time.Duration
+	// meetsChange says that it waits for nothing but other changes.
+	meetsChange bool
 }
 
 func (*stepBack) Error() string { return "the step has stepped back" }
@@ -64,8 +68,10 @@ func (w *watch) start(ctx context.Context, cells []grid.Coord, spread bool) (_ c
 	ctx, cancel := context.WithCancelCause(ctx)
 	m, rest := w.change.m, LookEvery
 	m.locked(func() {
-		if time.Since(m.conflict) < lookSoonFor && spread {
+		if since := time.Since(m.conflict); since < lookSoonFor && spread {
 			rest = lookSoon
+		} else if since < queueFor {
+			rest = lookLate
 		}
 	})
 	if w.patience > 0 {
@@ -112,6 +118,7 @@ func (w *watch) look(ctx context.Context, cells []grid.Coord, spread bool) error
 		return err
 	}
 	back := &stepBack{waitsAt: slices.MinFunc(waits, func(a, b link) int { return a.at.Compare(b.at) }).at}
+	back.meetsChange = !slices.ContainsFunc(waits, func(l link) bool { return l.Queued || !l.Blocker.isChange() })
 	behind := g.where(func(l link) bool { return l.Blocker == me && l.Waiter != me && !l.toCaller })
 	if spread && slices.ContainsFunc(behind, func(l link) bool { return l.Waiter.isChange() && l.Waiter < me }) {
 		m.locked(func() { m.conflict = now })
