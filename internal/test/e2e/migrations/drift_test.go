@@ -20,11 +20,17 @@ func TestDrift(t *testing.T) {
 		CREATE INDEX by_note ON orders (note); CREATE VIEW notes AS SELECT note FROM orders; GRANT SELECT ON orders TO clerk;
 		CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
 		CREATE TRIGGER touch BEFORE UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION touch(); CREATE POLICY own ON orders USING (id > 0);
+		CREATE TABLE parts (n int PRIMARY KEY) PARTITION BY LIST (n); CREATE TABLE refs (n int REFERENCES parts);
 		INSERT INTO orders (id) VALUES (1), (2)`
 	a.Exec(t, fmt.Sprintf(schema, "id serial PRIMARY KEY, note text"))
 	b.Exec(t, fmt.Sprintf(schema, "gone int, note text, id serial PRIMARY KEY")+`; ALTER TABLE orders DROP gone; COMMENT ON TABLE orders IS 'no drift';
 		ALTER DATABASE b SET timezone = 'Asia/Tokyo'; ALTER DATABASE b SET search_path = sales; CREATE TABLE schema_migrations (version text PRIMARY KEY)`)
 	c.Exec(t, fmt.Sprintf(schema, "id serial PRIMARY KEY, note text"))
+	// The order of the partitions decides the names of the foreign key's copies, as PostgreSQL's release does.
+	const parts = `CREATE TABLE part_%[1]d PARTITION OF parts FOR VALUES IN (%[1]d); CREATE TABLE part_%[2]d PARTITION OF parts FOR VALUES IN (%[2]d)`
+	a.Exec(t, fmt.Sprintf(parts, 1, 2))
+	b.Exec(t, `SET search_path = public; `+fmt.Sprintf(parts, 2, 1)+`; REVOKE DELETE ON log FROM app; GRANT DELETE ON log TO app`)
+	c.Exec(t, fmt.Sprintf(parts, 1, 2))
 	requireStatus(t, 0, a.Narugn(t, "drift"), "No drift: one schema on 3 cells.")
 
 	var want []string
@@ -49,6 +55,9 @@ func TestDrift(t *testing.T) {
 		{`GRANT INSERT ON orders TO clerk WITH GRANT OPTION`, "differs grants on table public.orders"},
 		{`GRANT UPDATE (id) ON orders TO clerk`, "extra grants on column public.orders.id"},
 		{`GRANT USAGE ON SCHEMA sales TO clerk`, "extra grants on schema sales"},
+		{`REVOKE DELETE ON log FROM app`, "extra grants on table public.log"},
+		{`REVOKE ALL ON SEQUENCE orders_id_seq FROM app`, "extra grants on sequence public.orders_id_seq"},
+		{`ALTER TABLE refs DROP CONSTRAINT refs_n_fkey`, "missing table constraint refs_n_fkey on public.refs"},
 		{`ALTER TABLE log DETACH PARTITION log_1`, "differs table public.log_1"},
 		{`CREATE EXTENSION citext`, "extra extension citext"},
 		{`CREATE TABLE stray (id int PRIMARY KEY, n int DEFAULT 1)`, "extra table public.stray"},
@@ -67,7 +76,7 @@ func TestDrift(t *testing.T) {
 	}
 	assert.ElementsMatch(t, want, found)
 	requireStatus(t, 3, a.Narugn(t, "drift"), "Compared with the schema of 2 cells: (1,1) a, (1,2) b", "Drift on 1 cell: (2,1) c",
-		"public.broken: INVALID: CREATE UNIQUE INDEX", "has: bigint expected: integer", "has: INSERT WITH GRANT OPTION, SELECT to clerk")
+		"public.broken: INVALID: CREATE UNIQUE INDEX", "has: bigint expected: integer", "has: INSERT WITH GRANT OPTION, SELECT to clerk", "public.log: DELETE revoked from the owner")
 	requireStatus(t, 3, a.Narugn(t, "drift", "--like", "c", "--on", "db=a"), "Drift on 1 cell: (1,1) a", "missing table public.stray")
 	requireStatus(t, 0, a.Narugn(t, "drift", "--on", "db!=c"))
 	requireStatus(t, 1, a.Narugn(t, "drift", "--like", "db=*"), "matches 3 cells")

@@ -148,6 +148,10 @@ func (s *survey) describe(ctx context.Context, conn *pgx.Conn) error {
 			query = []byte(surveyor("relation"))
 			batch.Queue(surveyor("columns"), oids).Query(s.readColumns)
 		}
+		if g.describer == describerOf[Constraint] {
+			// A foreign key has a copy for each partition, whose name depends on the release and on the order of the partitions.
+			query = append(query, " AND (contype <> 'f' OR conparentid = 0)"...)
+		}
 		batch.Queue(fmt.Sprintf(`SELECT id, coalesce(define, ''), variant::text, acl::text[] FROM (%s) AS d(id, shape, define, variant, owner, acl, properties)`, query), oids).
 			Query(func(rows pgx.Rows) error { return s.readDefinitions(rows, g.class) })
 	}
@@ -191,13 +195,24 @@ var privileges = map[rune]string{
 	'r': "SELECT", 'a': "INSERT", 'w': "UPDATE", 'd': "DELETE", 'D': "TRUNCATE", 'x': "REFERENCES", 't': "TRIGGER", 'X': "EXECUTE", 'U': "USAGE", 'C': "CREATE",
 }
 
+// ownersPrivileges are what the owner of each kind of object has, until some are revoked.
+var ownersPrivileges = map[Kind]string{
+	Table: "arwdDxt", View: "arwdDxt", MaterializedView: "arwdDxt", foreignTable: "arwdDxt", Sequence: "rwU",
+	Schema: "UC", Function: "X", Procedure: "X", Aggregate: "X", Type: "U",
+}
+
 // add takes a fact, and the grants of its object. An entry of an ACL reads grantee=letters/grantor, and the owner's is from itself.
 func (s *survey) add(fact Fact, acl []string) {
 	s.facts = append(s.facts, fact)
-	var grants []string
+	var grants, revoked []string
+	var owners string
 	for _, entry := range acl {
 		parts := aclEntry.FindStringSubmatch(entry)
-		if parts == nil || parts[1] == parts[3] {
+		if parts == nil {
+			continue
+		}
+		if parts[1] == parts[3] {
+			owners += parts[2]
 			continue
 		}
 		var names []string
@@ -211,6 +226,14 @@ func (s *survey) add(fact Fact, acl []string) {
 		if len(names) > 0 {
 			grants = append(grants, strings.Join(names, ", ")+" to "+cmp.Or(parts[1], "PUBLIC"))
 		}
+	}
+	for _, letter := range ownersPrivileges[fact.Kind] {
+		if acl != nil && !strings.ContainsRune(owners, letter) {
+			revoked = append(revoked, privileges[letter])
+		}
+	}
+	if len(revoked) > 0 {
+		grants = append(grants, strings.Join(revoked, ", ")+" revoked from the owner")
 	}
 	if slices.Sort(grants); len(grants) > 0 {
 		s.facts = append(s.facts, Fact{Kind: Grants, Name: "on " + string(fact.Kind) + " " + fact.Name, Of: fact.Name, Definition: strings.Join(slices.Compact(grants), "; ")})
