@@ -6,6 +6,7 @@ CREATE TABLE narugn.migration (
     at       timestamptz NOT NULL,
     role     text NOT NULL,
     target   text NOT NULL,
+    ledger   text NOT NULL,   -- its table, with the schema
     kind     text NOT NULL,   -- up, down or baseline
     version  bigint NOT NULL, -- -1 is none
     previous bigint NOT NULL, -- the version below it in this database
@@ -15,11 +16,11 @@ CREATE TABLE narugn.migration (
 
 -- How far a migration of several transactions has come. Empty between migrations.
 CREATE TABLE narugn.migration_progress (
-    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    ledger   text PRIMARY KEY,
     progress json NOT NULL
 );
 
--- The version and the failure that Narugn last saw here.
+-- The version and the failure that Narugn last saw here, for each ledger.
 CREATE TABLE narugn.migration_state (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     state    json NOT NULL

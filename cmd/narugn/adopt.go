@@ -36,7 +36,7 @@ restored copy of a cell whose database is gone takes that cell's place.`,
 	flags.StringVar(&adoption.Server, "server", "", "`NAME` of the server to join or start (default server_X_Y)")
 	flags.StringVar(&adoption.Connstr, "connstr", "", "`CONNSTR` by which other machines reach the server (default this host and port)")
 	tags := flags.StringArray("tag", nil, "tag each new cell, as `KEY=VALUE`; repeat it for several")
-	flags.BoolVar(&adoption.Migrate, "migrate", false, "bring each new cell to the version that 'narugn migrate' last brought the whole grid to")
+	flags.BoolVar(&adoption.Migrate, "migrate", false, "bring each new or still empty cell to the version that 'narugn migrate' last brought the whole grid to")
 	confirmFlag(cmd, &adoption.Confirmed, append(slices.Clone(install.Harms), cell.HarmTakeover))
 	fromEnv(cmd, "pg")
 	for _, name := range []string{"pg", "match", "area"} {

@@ -134,6 +134,9 @@ func reportRollout(s *session, p migrate.Progress) error {
 	where := func(outcomes ...migrate.Outcome) []migrate.Cell {
 		return slices.DeleteFunc(slices.Clone(p.Cells), func(c migrate.Cell) bool { return !slices.Contains(outcomes, c.Outcome) })
 	}
+	if others := slices.DeleteFunc(where(migrate.OK), func(c migrate.Cell) bool { return c.Version == p.Goal }); p.Kind == migrate.Baseline && len(others) > 0 {
+		printMessage(s.stderr, "notice", fmt.Sprintf("baseline left %s alone, whose ledger has another version than %s", count(len(others), "cell"), p.Goal), "", "")
+	}
 	if failed := where(migrate.Failed); len(failed) > 0 {
 		first := failed[0].Problem
 		fault := grid.Faultf(first.Code, "cell %s: %v", cellLabel(failed[0]), first)

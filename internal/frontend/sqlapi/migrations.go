@@ -37,9 +37,8 @@ func (e *Endpoint) bindMigrations() {
 	bindAsk(e, "migrate_status", reads, func(ctx context.Context, r *request, a migrate.Request) error {
 		return r.jsonResult(e.Migrate.Status(ctx, r.caller, a))
 	})
-	bindAsk(e, "migrate_newcomers", operation{adminOnly: true}, func(ctx context.Context, _ *request, cells []grid.Coord) error {
-		e.Migrate.GiveSchema(ctx, cells)
-		return nil
+	bindAsk(e, "migrate_newcomers", operation{adminOnly: true}, func(ctx context.Context, r *request, cells []grid.Coord) error {
+		return r.jsonResult(e.Migrate.GiveSchema(ctx, cells))
 	})
 	bind(e, "migrate_plan", call, func(ctx context.Context, r *request, a migrate.Request) ([]grid.Report, error) {
 		c, err := r.withTimeouts(r.name)
@@ -62,7 +61,7 @@ func (e *Endpoint) compareSchemas(ctx context.Context, r *request, a driftArgs) 
 	if err != nil {
 		return nil, err
 	}
-	groups, reports, err := e.Drift.Compare(ctx, target, model)
+	groups, reports, err := e.Drift.Compare(ctx, target, model, e.Migrate.Ledgers(ctx))
 	return reports, e.concludeWith(r, groups, reports, err)
 }
 

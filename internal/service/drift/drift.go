@@ -22,8 +22,23 @@ import (
 	"github.com/narugn/narugn/internal/service/migrate/folder"
 )
 
-// surveyOp is asked whether to send the facts.
-const surveyOp rpc.Method[bool, schema] = "drift.survey"
+const surveyOp rpc.Method[request, schema] = "drift.survey"
+
+type request struct {
+	// Whole asks for the facts too.
+	Whole bool
+	// Ledgers are left out, as the tools' usual ones are. Each is SCHEMA.TABLE.
+	Ledgers []string
+}
+
+// isLedger reports whether a name is that of a ledger, or of its column or sequence.
+func (r request) isLedger(name string) bool {
+	name = strings.ReplaceAll(name, `"`, "")
+	return ledger.MatchString(name) || slices.ContainsFunc(r.Ledgers, func(table string) bool {
+		rest, found := strings.CutPrefix(name, table)
+		return found && (rest == "" || rest == "_id_seq" || rest[0] == '.')
+	})
+}
 
 // schema is one cell's.
 type schema struct {
@@ -48,14 +63,14 @@ func New(node *grid.Node, db *database.DB) *Service {
 // ledger matches the migration tools' own tables, which each of their releases has made differently.
 var ledger = regexp.MustCompile(`\.(` + folder.GolangMigrate.Ledger() + `|` + folder.Goose.Ledger() + `(_id_seq)?|` + folder.Plain.Ledger() + `)(\.|$)`)
 
-func (s *Service) survey(ctx context.Context, _ *grid.Task, whole bool) (found schema, err error) {
+func (s *Service) survey(ctx context.Context, _ *grid.Task, r request) (found schema, err error) {
 	err = s.db.UseLong(ctx, func(conn *pgx.Conn) (err error) {
 		found.Major = leadingNumber.FindString(conn.PgConn().ParameterStatus("server_version"))
 		found.Facts, err = catalog.Survey(ctx, conn)
 		return err
 	})
-	found.Facts = slices.DeleteFunc(found.Facts, func(f catalog.Fact) bool { return ledger.MatchString(f.Name) || ledger.MatchString(f.Of) })
-	if found.Digest = digestOf(found.Facts); !whole {
+	found.Facts = slices.DeleteFunc(found.Facts, func(f catalog.Fact) bool { return r.isLedger(f.Name) || r.isLedger(f.Of) })
+	if found.Digest = digestOf(found.Facts); !r.Whole {
 		found.Facts = nil
 	}
 	return found, postgres.Fault(err)
@@ -81,7 +96,8 @@ type Group struct {
 }
 
 // Compare groups a target's cells. The first group is the largest or, if a model is given, that cell's.
-func (s *Service) Compare(ctx context.Context, target grid.Target, model *grid.Target) (groups []*Group, reports []grid.Report, err error) {
+// It leaves out some ledgers, given as SCHEMA.TABLE.
+func (s *Service) Compare(ctx context.Context, target grid.Target, model *grid.Target, ledgers []string) (groups []*Group, reports []grid.Report, err error) {
 	cells, err := rpc.Select(s.node, target)
 	if err != nil {
 		return nil, nil, err
@@ -91,7 +107,7 @@ func (s *Service) Compare(ctx context.Context, target grid.Target, model *grid.T
 		return nil, nil, err
 	}
 	cells = slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(cells, like)), grid.Coord.Compare))
-	for _, a := range surveyOp.Ask(ctx, s.node, cells, false) {
+	for _, a := range surveyOp.Ask(ctx, s.node, cells, request{Ledgers: ledgers}) {
 		if reports = append(reports, a.Report); a.Outcome == grid.OK {
 			groups = join(groups, &Group{Cells: []grid.Coord{a.At}, schema: a.Value})
 		} else if slices.Contains(like, a.At) {
@@ -100,7 +116,7 @@ func (s *Service) Compare(ctx context.Context, target grid.Target, model *grid.T
 		}
 	}
 	if len(groups) > 1 {
-		if groups, err = s.describe(ctx, groups); err != nil {
+		if groups, err = s.describe(ctx, groups, ledgers); err != nil {
 			return nil, reports, err
 		}
 	}
@@ -140,13 +156,13 @@ func join(groups []*Group, g *Group) []*Group {
 }
 
 // describe fetches each group's schema, and joins the groups that only their PostgreSQL sets apart.
-func (s *Service) describe(ctx context.Context, groups []*Group) (joined []*Group, err error) {
+func (s *Service) describe(ctx context.Context, groups []*Group, ledgers []string) (joined []*Group, err error) {
 	firsts := make([]grid.Coord, len(groups))
 	for i, g := range groups {
 		firsts[i] = g.Cells[0]
 	}
 	mixed := slices.ContainsFunc(groups, func(g *Group) bool { return g.schema.Major != groups[0].schema.Major })
-	for i, a := range surveyOp.Ask(ctx, s.node, firsts, true) {
+	for i, a := range surveyOp.Ask(ctx, s.node, firsts, request{Whole: true, Ledgers: ledgers}) {
 		g := groups[i]
 		switch {
 		case a.Outcome != grid.OK:

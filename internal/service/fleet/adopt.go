@@ -30,7 +30,7 @@ type Adoption struct {
 	Connstr string
 	// Tags are given to the new cells.
 	Tags map[string]string
-	// Migrate has each new cell wait for the version of the schema that the whole grid was last brought to.
+	// Migrate has each new cell, and each matched one that is still empty, wait for the version of the schema that the whole grid was last brought to.
 	Migrate bool
 	// Confirmed are the harms that do not stop the adoption.
 	Confirmed []install.Harm
@@ -78,6 +78,9 @@ func Adopt(ctx context.Context, a Adoption) (cells []Adopted, notes []string, er
 			return nil, nil, err
 		}
 	}
+	if err := p.migrateEmpty(ctx); err != nil {
+		return nil, nil, err
+	}
 	return p.outcome(), p.notes, nil
 }
 
@@ -89,6 +92,38 @@ func (p *plan) unmigrated(cells []*database) (places []grid.Coord) {
 		}
 	}
 	return places
+}
+
+// migrateEmpty gives the schema to the matched cells that had joined before, and are still empty.
+func (p *plan) migrateEmpty(ctx context.Context) error {
+	joined := map[string][]*database{}
+	for _, db := range p.matched {
+		if id := db.self.GetServer().GetId(); p.Migrate && db.isCell() && !db.foreign && p.records[db] == nil && !db.self.GetJoining() {
+			joined[id] = append(joined[id], db)
+		}
+	}
+	for _, cells := range joined {
+		var places []grid.Coord
+		for _, db := range cells {
+			places = append(places, grid.At(db.self))
+		}
+		err := p.use(ctx, cells[0].name, func(conn *pgx.Conn) (err error) {
+			places, err = giveSchema(ctx, conn, places)
+			return err
+		})
+		if err != nil && len(p.followers()) == 0 {
+			p.notes = append(p.notes, fmt.Sprintf("The cells that were adopted earlier have not been migrated: %v", err))
+			continue
+		}
+		cells = slices.DeleteFunc(cells, func(db *database) bool { return !slices.Contains(places, grid.At(db.self)) })
+		if err == nil && len(cells) > 0 {
+			err = p.awaitServing(ctx, cells, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // announce says what is about to be done.

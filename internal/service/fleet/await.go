@@ -82,8 +82,7 @@ func (v *survey) awaitServing(ctx context.Context, cells []*database, unmigrated
 		left, moved, reminded := len(cells)+1, time.Now(), time.Now()
 		for range stateLooks.Tries(ctx) {
 			if len(unmigrated) > 0 {
-				places, _ := json.Marshal(unmigrated) // numbers always encode
-				if _, err := conn.Exec(ctx, `SELECT narugn._ask('migrate_newcomers', $1::text::json)`, string(places)); err == nil {
+				if _, err := giveSchema(ctx, conn, unmigrated); err == nil {
 					unmigrated = nil
 				}
 			}
@@ -113,6 +112,13 @@ func (v *survey) awaitServing(ctx context.Context, cells []*database, unmigrated
 		return ctx.Err()
 	})
 	return cmp.Or(err, late)
+}
+
+// giveSchema returns those of some cells that now wait for the grid's schema.
+func giveSchema(ctx context.Context, conn *pgx.Conn, cells []grid.Coord) (waiting []grid.Coord, err error) {
+	places, _ := json.Marshal(cells) // numbers always encode
+	err = conn.QueryRow(ctx, `SELECT narugn._ask('migrate_newcomers', $1::text::json)`, string(places)).Scan(&waiting)
+	return waiting, err
 }
 
 func lagging(ctx context.Context, conn *pgx.Conn, cells []*database) ([]lag, error) {

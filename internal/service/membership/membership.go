@@ -189,9 +189,9 @@ func (s *Service) storeSelf(ctx context.Context, edit func(*wire.Record)) error 
 	return nil
 }
 
-// AwaitSchema records whether a cell that has yet to join waits for the grid's schema first.
+// AwaitSchema records whether a cell that is new, or still empty, waits for the grid's schema.
 func (s *Service) AwaitSchema(ctx context.Context, awaits bool) error {
-	return s.storeSelf(ctx, func(r *wire.Record) { r.AwaitsSchema = awaits && r.GetJoining() })
+	return s.storeSelf(ctx, func(r *wire.Record) { r.AwaitsSchema = awaits })
 }
 
 // Leave has the cell give up its place, which the grid has taken from it. It returns once that is recorded, or the cell has stopped.

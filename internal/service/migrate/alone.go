@@ -87,6 +87,14 @@ func (r *scriptRun) runAlone(ctx context.Context, s folder.Statement) error {
 	for _, i := range indexes {
 		r.at.Begun.Indexes = append(r.at.Begun.Indexes, i.name)
 	}
+	// A block or a procedure is here because it commits by itself, and no failure takes that back.
+	if s.Keyword() == "DO" || s.Keyword() == "CALL" {
+		if err = r.note(ctx, r.change); err == nil {
+			r.wrote = true
+			_, err = r.play(ctx, r.at.File, nil, []folder.Statement{s}, nil)
+		}
+		return err
+	}
 	if err := r.note(ctx); err != nil {
 		return err
 	}
@@ -125,14 +133,9 @@ func findsItselfDone(s folder.Statement, code string) bool {
 	return s.Has("DETACH") && code == pgerrcode.UndefinedTable
 }
 
-// note stores the progress as it stands. A script that has committed nothing has none.
-func (r *scriptRun) note(ctx context.Context) error {
-	r.at.Digest = digestOf(r.statements[:r.at.Done])
-	record := r.at.saving()
-	if r.at.Done == 0 && r.at.Begun == nil {
-		record = clearProgress
-	}
-	return r.exec(ctx, slices.Concat(texts("BEGIN"), asOwner, []postgres.Statement{record}, texts("COMMIT"))...)
+// note stores the progress as it stands.
+func (r *scriptRun) note(ctx context.Context, with ...postgres.Statement) error {
+	return r.exec(ctx, slices.Concat(texts("BEGIN"), asOwner, []postgres.Statement{r.saving(r.at)}, with, texts("COMMIT"))...)
 }
 
 // cleanUpLimit bounds the wait of a DROP INDEX CONCURRENTLY that follows a failure.

@@ -117,18 +117,19 @@ func (l *leader) watch(id commit.ID) (Progress, <-chan struct{}, error) {
 	l.advance()
 	p := l.progress(m, r)
 	for i := 0; i < len(r.Cells) && !p.Active; i++ {
-		p.Cells = append(p.Cells, r.Cells[i].describe(m))
+		p.Cells = append(p.Cells, r.Cells[i].describe(m, r.Ledger))
 	}
 	return p, l.moved, nil
 }
 
 // describe fills in from the map what the cell has not said itself.
-func (s *share) describe(m *grid.Map) Cell {
+func (s *share) describe(m *grid.Map, ledger ledgerName) Cell {
 	cell, member := s.Cell, s.member(m)
 	if member == nil {
 		return cell
 	}
-	if cell.Version = cmp.Or(cell.Version, member.SchemaVersion); s.owed() && !isUp(m, member) {
+	version, _ := ledger.versionIn(member.SchemaVersion)
+	if cell.Version = cmp.Or(cell.Version, version); s.owed() && !isUp(m, member) {
 		_, why := m.State(member)
 		cell.Outcome, cell.Problem = Unreachable, &Problem{Message: why}
 	}
@@ -205,22 +206,3 @@ func (l *leader) stop(ctx context.Context, id commit.ID) (answer stopAnswer, err
 	}
 	return answer, l.save(ctx, m, nil)
 }
-
-// standard returns the order for a new cell.
-func (l *leader) standard(context.Context, rpc.None) (order, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	i, m := slices.IndexFunc(l.rollouts, func(r *rollout) bool { return r.Standard }), l.Node.Map()
-	switch {
-	case !l.leads(m):
-		return order{}, errNotLeader()
-	case i < 0:
-		return order{}, errNoStandard
-	}
-	r := l.rollouts[i]
-	o := r.orderFor(&share{Goal: r.Goal}, m.Self.At)
-	o.Kind, o.Unasked, o.Welcome = Up, false, true
-	return o, nil
-}
-
-var errNoStandard = grid.Faultf(grid.CodeNotReady, "no rollout has brought the whole grid to a version yet, and \"narugn migrate up\" will give it one")

@@ -19,6 +19,12 @@ type history struct {
 	log      map[folder.Version]logEntry
 	last     logEntry
 	progress *progress // nil unless a migration is half done
+
+	// logged is the highest number in the log, over all ledgers, and grown says that its first row found the database empty.
+	logged int
+	grown  bool
+	// explained says that the database's tables are known not to be from this folder.
+	explained bool
 }
 
 func newHistory(format folder.Format) history {
@@ -44,15 +50,15 @@ func tryLock(key string) postgres.Statement {
 // read finds the ledger as its tool would, on the search path. With lock, it keeps the tool out for the rest of the visit.
 // With no format, it takes the first of some tables that exists, whoever has made it.
 func (v *visit) read(ctx context.Context, format folder.Format, lock bool, tables ...string) error {
-	v.history = newHistory(format)
+	v.history, v.known = newHistory(format), false
 	var statements []postgres.Statement
 	if lock {
 		statements = append(statements, tryLock(visitLock))
 	}
 	locks := len(statements)
 	statements = append(statements,
-		postgres.Text("SELECT number, kind, version, previous, hash FROM narugn.migration"),
-		postgres.Text("SELECT progress FROM narugn.migration_progress"),
+		postgres.Text("SELECT number, kind, version, previous, hash, ledger FROM narugn.migration"),
+		postgres.Text("SELECT progress, ledger FROM narugn.migration_progress"),
 		postgres.Text("SELECT pg_catalog.current_database(), pg_catalog.unnest(pg_catalog.current_schemas(false))"))
 	results, err := v.query(ctx, statements...)
 	if err != nil {
@@ -60,9 +66,6 @@ func (v *visit) read(ctx context.Context, format folder.Format, lock bool, table
 	}
 	if !allTrue(results[:locks]) {
 		return &blocked{by: "an earlier migration that is still running"}
-	}
-	if err := v.takeOwn(results[locks], results[locks+1]); err != nil {
-		return err
 	}
 	var places []ledger
 	for _, table := range tables {
@@ -79,20 +82,31 @@ func (v *visit) read(ctx context.Context, format folder.Format, lock bool, table
 	if len(places) == 0 {
 		return refusal("", "Create the schema that the database's search_path names.", "it has no schema on its search path")
 	}
-	return v.readLedger(ctx, places, lock)
+	if err := v.readLedger(ctx, places, lock); err != nil {
+		return err
+	}
+	return v.takeOwn(results[locks], results[locks+1])
 }
 
 func allTrue(results [][][]string) bool {
 	return !slices.ContainsFunc(results, func(rows [][]string) bool { return rows[0][0] != "t" })
 }
 
-func (v *visit) takeOwn(log, progress [][]string) error {
+// takeOwn takes the rows of Narugn's tables that are about the ledger.
+func (v *visit) takeOwn(log, halfway [][]string) error {
+	table := v.table()
 	for _, row := range log {
 		number := func(column int) int64 {
 			n, _ := strconv.ParseInt(row[column], 10, 64) // the column is an integer
 			return n
 		}
 		entry := logEntry{Number: int(number(0)), Kind: Kind(row[1]), Version: folder.Version(number(2)), Previous: folder.Version(number(3)), Hash: row[4]}
+		if v.logged = max(v.logged, entry.Number); entry.Number == 1 {
+			v.grown = entry.Kind == Up && entry.Previous == folder.None
+		}
+		if row[5] != table {
+			continue
+		}
 		if entry.Number > v.log[entry.Version].Number {
 			v.log[entry.Version] = entry
 		}
@@ -100,10 +114,16 @@ func (v *visit) takeOwn(log, progress [][]string) error {
 			v.last = entry
 		}
 	}
-	if len(progress) == 0 {
-		return nil
+	for _, row := range halfway {
+		var p progress
+		if err := json.Unmarshal([]byte(row[0]), &p); err != nil {
+			return err
+		}
+		if row[1] == table && !p.overtaken(v.version) {
+			v.progress = &p
+		}
 	}
-	return json.Unmarshal([]byte(progress[0][0]), &v.progress)
+	return nil
 }
 
 // readLedger reads the first of some tables that exists. If none does, the ledger is to be the first.
@@ -133,9 +153,7 @@ func (v *visit) readLedger(ctx context.Context, places []ledger, lock bool) erro
 			err = v.take(results[0])
 		}
 	}
-	if v.known = err == nil; v.progress != nil && v.progress.overtaken(v.version) {
-		v.progress = nil
-	}
+	v.known = err == nil
 	return err
 }
 
@@ -193,10 +211,10 @@ func (v *visit) pending(ctx context.Context, f *folder.Folder, goal folder.Versi
 		}
 	}
 	pending := f.Between(v.version, goal)
-	if p := v.progress; p != nil && (p.Down || len(pending) > 0 && pending[0].Version != p.Version) {
-		return nil, p.unfinished()
+	if err := v.progress.check(f, Up, pending); err != nil {
+		return nil, err
 	}
-	if len(pending) == 0 || v.hasLedger() {
+	if len(pending) == 0 || v.hasLedger() || v.explained {
 		return pending, nil
 	}
 	return pending, v.requireEmpty(ctx)
@@ -227,14 +245,14 @@ func (h *history) undoable(f *folder.Folder, goal folder.Version) ([]folder.Migr
 	if err := h.checkLedger(f); err != nil {
 		return nil, err
 	}
-	if h.progress != nil && !h.progress.Down {
-		return nil, h.progress.unfinished()
-	}
 	if lacking := h.highest(func(version folder.Version) bool { return version > goal && f.Find(version) == nil }); lacking != folder.None {
 		return nil, refusal("", "Put the file of that version back.", "it has applied version %v, which the folder lacks", lacking)
 	}
 	undoable := slices.DeleteFunc(f.Between(goal, h.version), func(m folder.Migration) bool { return h.missed(m.Version) })
 	slices.SortFunc(undoable, func(a, b folder.Migration) int { return cmp.Compare(b.Version, a.Version) })
+	if err := h.progress.check(f, Down, undoable); err != nil {
+		return nil, err
+	}
 	if i := slices.IndexFunc(undoable, func(m folder.Migration) bool { return m.Down == nil }); i >= 0 {
 		return nil, refusal(undoable[i].Up.File, "Write one, even if it is empty, or go down no further than this version.", "the migration has no down part")
 	}

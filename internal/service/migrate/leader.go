@@ -102,6 +102,8 @@ func (l *leader) advance() (busy bool) {
 		if (was || running && r.State != StateRunning) && !r.active {
 			calmed, l.unsaved, l.urgent = true, true, true
 			l.setStandard(m, r)
+		}
+		if r.State != StateRunning && !r.active && !r.Recorded {
 			l.record(r)
 		}
 	}
@@ -202,25 +204,14 @@ func (l *leader) order(r *rollout, s *share, o order) {
 	} else {
 		s.lostAt = time.Time{}
 	}
-	s.Version, s.Applied = cmp.Or(result.Version, s.Version), s.Applied+result.Applied
+	s.Version, s.Applied, s.Wrote = cmp.Or(result.Version, s.Version), s.Applied+result.Applied, s.Wrote || result.Wrote
 	if settled := result.Outcome == OK || result.Outcome == Failed; settled || s.owed() {
 		l.unsaved = l.unsaved || s.Outcome != result.Outcome
 		s.Outcome, s.Problem = result.Outcome, result.Problem
 	}
 	// A cell that has yet to join is nobody's tenant so far, and must not hold up those that are.
-	stops := s.Canary || !r.KeepGoing && (member == nil || !member.Joining)
+	stops := s.Canary || !r.KeepGoing && (member == nil || !isNew(member))
 	if r.State == StateRunning && (result.Outcome == Failed && stops || result.Outcome == Skipped && s.Canary) {
 		l.end(r, StateFailed, "the rollout has failed on another cell")
-	}
-}
-
-// setStandard makes a rollout the one that new cells get, if it has brought the whole grid to its goal.
-func (l *leader) setStandard(m *grid.Map, r *rollout) {
-	later := l.rollouts[slices.Index(l.rollouts, r)+1:]
-	if r.Folder == "" || slices.ContainsFunc(later, func(other *rollout) bool { return other.Standard }) || !r.coversGrid(m) {
-		return
-	}
-	for _, other := range l.rollouts {
-		other.Standard = other == r
 	}
 }

@@ -28,7 +28,7 @@ const (
 	progressOp   rpc.Method[commit.ID, Progress]              = "migrate.progress"
 	listOp       rpc.Method[rpc.None, []Progress]             = "migrate.list"
 	stopOp       rpc.Method[commit.ID, stopAnswer]            = "migrate.stop"
-	standardOp   rpc.Method[rpc.None, order]                  = "migrate.standard"
+	standardOp   rpc.Method[rpc.None, []order]                = "migrate.standard"
 	folderOp     rpc.Method[string, []byte]                   = "migrate.folder"
 )
 
@@ -39,7 +39,8 @@ const (
 	haltOp    rpc.Method[[]commit.ID, rpc.None]  = "migrate.halt"
 	statusOp  rpc.Method[*folder.Folder, Result] = "migrate.status"
 	planOp    rpc.Method[planRequest, []Finding] = "migrate.plan"
-	welcomeOp rpc.Method[rpc.None, rpc.None]     = "migrate.welcome"
+	welcomeOp rpc.Method[rpc.None, bool]         = "migrate.welcome"
+	stateOp   rpc.Method[rpc.None, state]        = "migrate.state"
 )
 
 // Config describes a Service.
@@ -49,7 +50,7 @@ type Config struct {
 	Changes *transactions.Service
 	// Ready reports whether the cell has finished starting, and so knows the grid.
 	Ready func() bool
-	// AwaitSchema records whether a new cell waits for its schema before it joins.
+	// AwaitSchema records whether a new cell waits for its schema.
 	AwaitSchema func(context.Context, bool) error
 	// OnMigrated is told that the schema has changed. It must not block.
 	OnMigrated func()
@@ -64,10 +65,11 @@ type Service struct {
 	// welcomed wakes the loop of a cell that has come to wait for its schema.
 	welcomed chan struct{}
 
-	mu     sync.Mutex
-	state  state
-	work   *work       // the last that was ordered
-	halted []commit.ID // rollouts whose orders are refused, should one be on its way
+	mu       sync.Mutex
+	state    state
+	noSchema string      // why a cell that waits for its schema can get no order
+	work     *work       // the last that was ordered
+	halted   []commit.ID // rollouts whose orders are refused, should one be on its way
 }
 
 // New makes the service of a cell that lasts until ctx ends. Run [Service.Lead] and [Service.Welcome] once the cell has started.
@@ -87,6 +89,7 @@ func New(ctx context.Context, config Config) *Service {
 	serve(s, statusOp, s.serveStatus)
 	serve(s, planOp, s.servePlan)
 	serve(s, welcomeOp, s.serveWelcome)
+	serve(s, stateOp, s.serveState)
 	s.DB.OnConnect(s.load)
 	return s
 }
@@ -108,10 +111,15 @@ func (s *Service) load(ctx context.Context, conn *pgx.Conn) error {
 	if err != nil {
 		return err
 	}
-	if halfway { // the visit that began it did not live to store the state
-		stored.Fits = ""
-	}
-	s.setState(stored)
+	s.editState(func(st state) {
+		clear(st)
+		for name, l := range stored {
+			if halfway { // the visit that began it may not have lived to store the state
+				l.Fits = ""
+			}
+			st[name] = l
+		}
+	})
 	return s.leader.load(ctx, conn, revision)
 }
 

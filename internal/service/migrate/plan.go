@@ -56,7 +56,9 @@ func (s *Service) Plan(ctx context.Context, c caller.Caller, request Request) (l
 			if _, seen := positions[finding]; !seen {
 				positions[finding], lines = len(lines), append(lines, PlanLine{Finding: finding})
 			}
-			lines[positions[finding]].Cells = append(lines[positions[finding]].Cells, a.At)
+			if line := &lines[positions[finding]]; len(line.Cells) == 0 || line.Cells[len(line.Cells)-1] != a.At {
+				line.Cells = append(line.Cells, a.At)
+			}
 		}
 	}
 	order := map[string]int{}
@@ -71,7 +73,7 @@ func (s *Service) Plan(ctx context.Context, c caller.Caller, request Request) (l
 }
 
 func (s *Service) servePlan(ctx context.Context, request planRequest) (findings []Finding, err error) {
-	t := &trial{planRequest: request, leftOut: map[Finding]bool{}}
+	t := &trial{planRequest: request, leftOut: map[placed]bool{}}
 	watch := &lockWatch{timeout: request.Settings.LockPatience()}
 	for range orderRetries.Tries(ctx) {
 		err = s.visit(ctx, "narugn migrate plan", watch, t.run)

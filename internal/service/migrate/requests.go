@@ -56,7 +56,7 @@ func (s *Service) Start(ctx context.Context, c caller.Caller, request Request) (
 		return "", err
 	}
 	r := rollout{
-		ID: commit.NewID(), At: time.Now(), Role: c.Role, Kind: request.Kind, Target: target.String(), Goal: request.Goal,
+		ID: commit.NewID(), At: time.Now(), Role: c.Role, Kind: request.Kind, Target: target.String(), Goal: request.Goal, Ledger: ledgerOf(request.Folder),
 		Settings: c.Settings, Parallel: request.Parallel, KeepGoing: request.KeepGoing,
 	}
 	for _, at := range cells {

@@ -30,8 +30,10 @@ const (
 type Result struct {
 	Outcome Outcome `json:"outcome"`
 	// Version is empty if it is not known.
-	Version string   `json:"version,omitempty"`
-	Applied int      `json:"applied,omitempty"` // migrations, in either direction
+	Version string `json:"version,omitempty"`
+	Applied int    `json:"applied,omitempty"` // migrations, in either direction
+	// Wrote says that something has committed, if only a part of a file.
+	Wrote   bool     `json:"wrote,omitempty"`
 	Problem *Problem `json:"problem,omitempty"`
 }
 

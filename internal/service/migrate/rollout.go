@@ -46,12 +46,17 @@ type rollout struct {
 	Goal      folder.Version  `json:"goal"`
 	State     State           `json:"state"`
 	Folder    string          `json:"folder,omitempty"`
+	Ledger    ledgerName      `json:"ledger"`
 	Settings  caller.Settings `json:"settings,omitempty"`
 	Parallel  int             `json:"parallel,omitempty"`
 	KeepGoing bool            `json:"keep_going,omitempty"`
 	Cells     []*share        `json:"cells,omitempty"`
-	// Standard says that it was the last to bring the whole grid to its goal, which a new cell then gets.
+	// Standard says that it was the last to bring the whole grid's ledger to its goal, which a new cell then gets.
 	Standard bool `json:"standard,omitempty"`
+	// Since is the number of the ledger's first standard. A new cell gets the ledgers in that order.
+	Since uint64 `json:"since,omitempty"`
+	// Recorded says that its end is in the record of changes.
+	Recorded bool `json:"recorded,omitempty"`
 	// Next is the rollout to the same goal that has taken over all that this one had left to do.
 	Next commit.ID `json:"next,omitempty"`
 
@@ -114,10 +119,10 @@ func (r *rollout) end(state State, why string) {
 	}
 }
 
-// yieldTo lets a later rollout decide about the cells that both have. One that goes down caps what they are owed, so
+// yieldTo lets a later rollout of the same ledger decide about the cells that both have. One that goes down caps what they are owed, so
 // that a cell which has missed both ends no higher than the others.
 func (r *rollout) yieldTo(later *rollout) {
-	if r.State != StateRunning || later.Kind == Baseline {
+	if r.State != StateRunning || later.Kind == Baseline || later.Ledger != r.Ledger {
 		return
 	}
 	const why = "a later rollout has taken over"
@@ -145,7 +150,8 @@ func (r *rollout) yieldTo(later *rollout) {
 }
 
 // coversGrid reports whether every cell that has joined has the rollout's goal, or was in it and is down.
-func (r *rollout) coversGrid(m *grid.Map) bool {
+// Alone says that the grid has no other ledger.
+func (r *rollout) coversGrid(m *grid.Map, alone bool) bool {
 	shares := make(map[string]*share, len(r.Cells))
 	for _, s := range r.Cells {
 		shares[s.ID] = s
@@ -153,10 +159,11 @@ func (r *rollout) coversGrid(m *grid.Map) bool {
 	goal := r.Goal.String()
 	return r.has(func(s *share) bool { return s.Outcome == OK && s.Version == goal }) && !slices.ContainsFunc(m.Members, func(member *grid.Member) bool {
 		switch s := shares[member.Id]; {
-		case member.Joining:
+		case isNew(member):
 			return false
 		case s == nil:
-			return member.SchemaVersion != goal
+			version, named := r.Ledger.versionIn(member.SchemaVersion)
+			return version != goal || !named && !alone
 		case s.Outcome == OK:
 			return s.Version != goal
 		default:
@@ -168,7 +175,7 @@ func (r *rollout) coversGrid(m *grid.Map) bool {
 func (r *rollout) orderFor(s *share, leader grid.Coord) order {
 	return order{
 		Rollout: r.ID, Number: r.Number, Kind: r.Kind, Goal: s.Goal, Role: r.Role, Target: r.Target, Settings: r.Settings,
-		Cell: s.ID, Folder: r.Folder, Leader: leader, Unasked: !r.isWatched(),
+		Cell: s.ID, Folder: r.Folder, Ledger: r.Ledger, Leader: leader, Unasked: !r.isWatched(),
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/service/migrate/folder"
 )
@@ -28,13 +29,43 @@ func (p *progress) overtaken(version folder.Version) bool {
 	return p.Down && version != p.Version || !p.Down && version >= p.Version
 }
 
-func (p *progress) unfinished() error {
-	verb := Up
-	if p.Down {
-		verb = Down
+const halfway = "it is halfway through this file"
+
+// check refuses a database that is halfway through a file, unless the first of some migrations goes on from there.
+func (p *progress) check(f *folder.Folder, kind Kind, next []folder.Migration) error {
+	if p == nil {
+		return nil
 	}
-	return refusal(p.File, fmt.Sprintf("Finish it with \"narugn migrate %s\". Or undo its first part by hand, after which %s", verb, acceptAsItIs),
-		"it is halfway through this file")
+	var script *folder.Script
+	if m := f.Find(p.Version); m != nil && p.Down {
+		script = m.Down
+	} else if m != nil {
+		script = &m.Up
+	}
+	intact := false
+	if script != nil {
+		statements, err := script.Statements()
+		if err != nil {
+			return problemOf(grid.AsFault(err))
+		}
+		intact = p.Done <= len(statements) && p.Digest == digestOf(statements[:p.Done])
+	}
+	const byHand = " Or undo what has committed by hand, after which " + acceptAsItIs
+	switch {
+	case !intact && (script == nil || script.File != p.File):
+		return refusal(p.File, "Restore the file under that name; the statements that have not committed may change."+byHand, halfway+", which the folder lacks")
+	case !intact && p.Done == 1:
+		return refusal(p.File, "Put it back as it was; the rest of the file may change."+byHand, "its first statement has been edited since it was committed")
+	case !intact:
+		return refusal(p.File, "Put those back as they were; the rest of the file may change."+byHand, "its first %d statements have been edited since they were committed", p.Done)
+	case p.Down && (kind != Down || len(next) == 0):
+		return refusal(p.File, "Finish it with \"narugn migrate down\"."+byHand, halfway)
+	case !p.Down && (kind == Down || len(next) == 0):
+		return refusal(p.File, "Finish it with \"narugn migrate up\"."+byHand, halfway)
+	case next[0].Version != p.Version:
+		return refusal(p.File, fmt.Sprintf("It has to be finished first, so give %s a higher version.", next[0].Up.File)+byHand, halfway)
+	}
+	return nil
 }
 
 func digestOf(statements []folder.Statement) string {
@@ -45,10 +76,19 @@ func digestOf(statements []folder.Statement) string {
 	return fmt.Sprintf("%.16x", digest.Sum(nil))
 }
 
-func (p *progress) saving() postgres.Statement {
+// saving returns the statement that stores some progress. There is none while the script has only set its session up.
+func (r *scriptRun) saving(p progress) postgres.Statement {
+	if p.Begun == nil && !r.changesBefore(p.Done) {
+		return r.clearProgress()
+	}
+	p.Digest = digestOf(r.statements[:p.Done])
 	encoded, _ := json.Marshal(p) // it has nothing that cannot be encoded
-	return postgres.Text(`INSERT INTO narugn.migration_progress (progress) VALUES ($1)
-		ON CONFLICT (only_row) DO UPDATE SET progress = excluded.progress`, string(encoded))
+	return postgres.Text(`INSERT INTO narugn.migration_progress (ledger, progress) VALUES ($1, $2)
+		ON CONFLICT (ledger) DO UPDATE SET progress = excluded.progress`, r.table(), string(encoded))
+}
+
+func (r *scriptRun) changesBefore(end int) bool {
+	return slices.ContainsFunc(r.statements[:end], func(s folder.Statement) bool { return !s.SetsSession() })
 }
 
 // scriptRun takes a script from where it stands to its end.
@@ -56,17 +96,18 @@ type scriptRun struct {
 	*visit
 	at         progress
 	statements []folder.Statement
-	// entry is what commits with the last statements.
-	entry []postgres.Statement
+	// change puts the file on record, and entry is what commits with the last statements.
+	change postgres.Statement
+	entry  []postgres.Statement
 }
 
 // runScript runs what is left of a script. Its last transaction also has the entry.
-func (v *visit) runScript(ctx context.Context, script folder.Script, at progress, entry []postgres.Statement) error {
+func (v *visit) runScript(ctx context.Context, script folder.Script, at progress, change postgres.Statement, entry []postgres.Statement) error {
 	statements, err := script.Statements()
 	if err != nil {
 		return explain(ctx, err)
 	}
-	r := &scriptRun{visit: v, at: at, statements: statements, entry: entry}
+	r := &scriptRun{visit: v, at: at, statements: statements, change: change, entry: entry}
 	if err := r.resume(ctx); err != nil {
 		return err
 	}
@@ -103,10 +144,6 @@ func (v *visit) runScript(ctx context.Context, script folder.Script, at progress
 // resume gives the script a new session, with whatever its committed statements had set in the last.
 func (r *scriptRun) resume(ctx context.Context) error {
 	if p := r.progress; p != nil {
-		if p.Done > len(r.statements) || p.Digest != digestOf(r.statements[:p.Done]) {
-			return refusal(r.at.File, "Put those back as they were; the rest of the file may change. Or undo them by hand, after which "+acceptAsItIs,
-				"its first %d statements have been edited since they were committed", p.Done)
-		}
 		r.at.Done, r.at.Begun = p.Done, p.Begun
 	}
 	setters := slices.DeleteFunc(slices.Clone(r.statements[:r.at.Done]), func(s folder.Statement) bool { return !s.SetsSession() })
@@ -129,9 +166,12 @@ var asOwner = texts("SET CONSTRAINTS ALL IMMEDIATE", "SET LOCAL SESSION AUTHORIZ
 // This is the one place where a migration commits: at the script's end, that record is its entry.
 func (r *scriptRun) commit(ctx context.Context, step []folder.Statement, end int) (failed int, err error) {
 	next, record := r.at, r.entry
-	if next.Done, next.Begun = end, nil; end < len(r.statements) {
-		next.Digest = digestOf(r.statements[:end])
-		record = []postgres.Statement{next.saving()}
+	next.Done, next.Begun = end, nil
+	writes := end == len(r.statements) || r.changesBefore(end)
+	if end < len(r.statements) {
+		if record = []postgres.Statement{r.saving(next)}; writes {
+			record = append(record, r.change)
+		}
 	}
 	begin, between := "BEGIN", []postgres.Statement(nil)
 	if len(step) > 0 {
@@ -141,7 +181,7 @@ func (r *scriptRun) commit(ctx context.Context, step []folder.Statement, end int
 	}
 	r.watch.begin(false)
 	if failed, err = r.play(ctx, r.at.File, texts(begin), step, slices.Concat(between, asOwner, record, texts("COMMIT"))); err == nil {
-		r.at = next
+		r.at, r.wrote = next, r.wrote || writes
 		r.watch.advance()
 	}
 	return failed, err

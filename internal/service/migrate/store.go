@@ -42,7 +42,7 @@ func prune(rollouts []*rollout) (kept []*rollout) {
 		if !needed {
 			r.Folder, r.Settings = "", nil
 		}
-		if age >= keptWhole && r.State != StateRunning && !r.active {
+		if age >= keptWhole && !needed && r.Recorded {
 			r.Cells = nil
 		}
 		if needed || age < keptRollouts {

@@ -15,13 +15,20 @@ import (
 // trial is a plan on one cell.
 type trial struct {
 	planRequest
-	// leftOut has the files and lines of the statements that have proved to need a commit.
-	leftOut map[Finding]bool
+	// leftOut has the statements that have proved to need a commit.
+	leftOut map[placed]bool
 
 	findings []Finding
 	// doubt says how much may depend on what was left out.
 	doubt doubt
 	locks []heldLock
+}
+
+// placed is a statement, of which a line can have several.
+type placed struct {
+	file string
+	line int
+	text string
 }
 
 type doubt uint8
@@ -111,7 +118,7 @@ func (t *trial) triable(script folder.Script, done int) (triable []folder.Statem
 			finding.Text = "VACUUM cannot run in a transaction"
 		case s.Mode == folder.Alone:
 			finding.Text, t.doubt = "CONCURRENTLY cannot run in a transaction", max(t.doubt, doubtIndexes)
-		case t.leftOut[finding]:
+		case t.leftOut[placed{script.File, s.Line, s.Text}]:
 			finding.Text, t.doubt = "it needs a commit", doubtAll
 		case s.CallsSetval():
 			finding.Text = "no rollback undoes setval"
@@ -126,8 +133,8 @@ func (t *trial) triable(script folder.Script, done int) (triable []folder.Statem
 
 // judge says what a statement's error means for the plan. One that may be due to what was left out is no failure.
 func (t *trial) judge(p *Problem, s folder.Statement, doubt doubt, rest []folder.Script) error {
-	if finding := (Finding{What: NotTried, File: p.File, Line: s.Line}); wantsCommit(p) && !t.leftOut[finding] {
-		t.leftOut[finding] = true
+	if at := (placed{p.File, s.Line, s.Text}); wantsCommit(p) && !t.leftOut[at] {
+		t.leftOut[at] = true
 		return errLeftOut
 	}
 	needsIndex := s.Has("INDEX", "PARTITION") || p.Code == pgerrcode.InvalidForeignKey || p.Code == pgerrcode.InvalidColumnReference

@@ -27,6 +27,7 @@ type visit struct {
 	watch *lockWatch
 	// settings are those of the caller's that the session did not start with.
 	settings caller.Settings
+	wrote    bool // something of a migration has committed
 	used     bool // a migration has run, and may have changed the session
 }
 

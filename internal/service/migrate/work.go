@@ -5,12 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/commit"
-	"github.com/narugn/narugn/grid/wire"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/rpc"
@@ -29,6 +29,7 @@ type order struct {
 	Cell string
 	// Folder is the hash under which the leader has the folder.
 	Folder string
+	Ledger ledgerName
 	Leader grid.Coord
 	// Unasked says that no caller is waiting, so the order may be older than what the cell has done since.
 	Unasked bool
@@ -49,36 +50,6 @@ type work struct {
 }
 
 var errStopped = errors.New("the rollout was stopped")
-
-// state is what a cell remembers from its last visit. It spares the map and the page a look at the ledger.
-type state struct {
-	Version string `json:"version,omitempty"`
-	Ledger  string `json:"ledger,omitempty"`
-	// Fits is the hash of a folder that the database had nothing to hold against at that version, and Schema and Table are where its ledger was.
-	Fits   string `json:"fits,omitempty"`
-	Schema string `json:"schema,omitempty"`
-	Table  string `json:"table,omitempty"`
-	// Number is that of the last rollout to change the database.
-	Number  uint64   `json:"number,omitempty"`
-	Problem *Problem `json:"problem,omitempty"`
-}
-
-func (s *Service) setState(next state) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.state = next
-	s.Node.Publish(func(r *wire.Record) {
-		if r.SchemaVersion, r.MigrationProblem = next.Version, ""; next.Problem != nil {
-			r.MigrationProblem = next.Problem.Error()
-		}
-	})
-}
-
-func (s *Service) getState() state {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.state
-}
 
 // serveOrder answers when the work has ended, or has been waiting for some time in a way that needs no stepping back.
 func (s *Service) serveOrder(ctx context.Context, o order) (Result, error) {
@@ -125,7 +96,7 @@ func (s *Service) workOn(o order) *work {
 	switch {
 	case last != nil && (!last.ended() || again && !last.collected):
 		return last
-	case slices.Contains(s.halted, o.Rollout) && !o.Welcome, o.Unasked && o.Number < s.state.Number:
+	case slices.Contains(s.halted, o.Rollout) && !o.Welcome, o.Unasked && o.Number < s.state[o.Ledger].Number:
 		return nil
 	}
 	w := &work{order: o, watch: &lockWatch{}, done: make(chan struct{})}
@@ -152,26 +123,30 @@ func (s *Service) try(ctx context.Context, o order, watch *lockWatch) (result Re
 	}
 	if err == nil {
 		err = s.visit(ctx, caller.Identity{Role: o.Role}.Activity("narugn migrate"), watch, func(ctx context.Context, v *visit) (err error) {
-			if v.isSettled(ctx, s.getState(), o, f) {
+			if v.isSettled(ctx, s.getState()[o.Ledger], o, f) {
 				return nil
 			}
 			if err = v.read(ctx, f.Format, true, f.Ledger); err == nil {
-				if result.Applied, err = v.carryOut(ctx, o, f); result.Applied > 0 || o.Kind == Baseline {
+				if result.Applied, err = v.carryOut(ctx, o, f); v.wrote {
+					result.Wrote = true
 					s.Changes.Recorded()
 				}
+			}
+			if v.known {
+				result.Version = v.version.String()
 			}
 			if b, ok := errors.AsType[*blocked](err); ok {
 				err = watch.stepBack(b)
 			}
-			return cmp.Or(s.remember(ctx, v, o, f, result.Applied, err), err)
+			return cmp.Or(s.remember(ctx, v, o, result.Applied, err), err)
 		})
 	}
-	result.Version = s.getState().Version
+	result.Version = cmp.Or(result.Version, s.getState()[o.Ledger].Version)
 	switch problem, failed := errors.AsType[*Problem](err); {
-	case err == nil && o.Kind == Up && s.awaitsSchema():
-		result.Outcome, err = OK, s.AwaitSchema(ctx, false)
 	case err == nil:
-		result.Outcome = OK
+		if result.Outcome = OK; !o.Welcome && s.awaitsSchema() {
+			raise(s.welcomed)
+		}
 	case failed:
 		s.Logger.Warn("a migration has failed", "rollout", o.Rollout, "role", o.Role, "error", problem)
 		result.Outcome, result.Problem, err = Failed, problem, nil
@@ -189,29 +164,47 @@ func (s *Service) try(ctx context.Context, o order, watch *lockWatch) (result Re
 
 // remember ends a visit. It stores the version and the failure, if either is new.
 // Its error says that a migration which was not the last may not have reached the disk.
-func (s *Service) remember(ctx context.Context, v *visit, o order, f *folder.Folder, applied int, outcome error) error {
-	before := s.getState()
-	next := state{Version: before.Version, Ledger: f.Ledger, Number: before.Number}
+func (s *Service) remember(ctx context.Context, v *visit, o order, applied int, outcome error) error {
+	before := s.getState()[o.Ledger]
+	next := ledgerState{Version: before.Version, Schema: before.Schema, Table: before.Table, Number: before.Number, SeenBy: before.SeenBy}
+	next.Problem, _ = errors.AsType[*Problem](outcome)
+	next.Down = next.Problem != nil && o.Kind == Down
+	// A refusal leaves the database as it is, and one that its caller hears of needs no remembering.
+	refused := next.Problem != nil && next.Problem.Refused
+	if refused && !o.Unasked && !s.awaitsSchema() || !v.known && next.Problem == nil {
+		if v.known {
+			s.observe(o.Ledger, v.version.String())
+		}
+		return nil
+	}
 	if v.known {
 		next.Version = v.version.String()
 	}
-	if outcome == nil && o.Kind == Up {
-		next.Fits, next.Schema, next.Table = o.Folder, v.schema, v.name
+	if v.known && !refused {
+		next.Schema, next.Table = v.schema, v.name
 	}
-	if next.Problem, _ = errors.AsType[*Problem](outcome); applied > 0 {
+	if next.SeenBy == 0 || next.Version != before.Version {
+		next.SeenBy = o.Number
+	}
+	if outcome == nil && o.Kind == Up {
+		next.Fits = o.Folder
+	}
+	if applied > 0 {
 		next.Number = max(next.Number, o.Number)
 	}
-	// A refusal leaves the database as it is, and one that its caller hears of needs no remembering.
-	refused := next.Problem != nil && next.Problem.Refused
-	if refused && !o.Unasked && !s.awaitsSchema() {
-		next.Ledger, next.Problem = before.Ledger, before.Problem
+	if next == before {
+		return nil
 	}
-	if s.setState(next); next == before || refused {
+	all := s.editState(func(st state) {
+		maps.DeleteFunc(st, func(_ ledgerName, l ledgerState) bool { return l.SeenBy == 0 })
+		st[o.Ledger] = next
+	})
+	if refused {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Node.DeadAfter())
 	defer cancel()
-	encoded, _ := json.Marshal(next) // it has nothing that cannot be encoded
+	encoded, _ := json.Marshal(all) // it has nothing that cannot be encoded
 	begin := texts("BEGIN", "SET LOCAL synchronous_commit = off")
 	if outcome != nil {
 		begin = texts("ROLLBACK", "BEGIN")

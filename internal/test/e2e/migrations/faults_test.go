@@ -84,6 +84,8 @@ func TestCellsThatWereDown(t *testing.T) {
 	late.WaitRows(t, version, "2")
 	awaitStatus(t, home.Database, "2 | ok | 4")
 	assert.Equal(t, []string{"up", "up"}, late.Rows(t, `SELECT kind FROM narugn.migration`))
+	const states = `SELECT state FROM narugn.changes WHERE kind = 'migration' ORDER BY id`
+	home.WaitRows(t, states, "committed", "partial", "partial")
 
 	// No down file runs by itself, and a rollout that has been stopped does not wait for anyone.
 	kill(late)
@@ -91,6 +93,7 @@ func TestCellsThatWereDown(t *testing.T) {
 	requireStatus(t, 3, migrate("up", dir))
 	requireStatus(t, 0, migrate("stop"), "Stopped the rollout to version 3, with 1 of 4 cells left.")
 	g.Heal(t)
+	home.WaitRows(t, states, "committed", "partial", "partial", "partial", "partial")
 	requireStatus(t, 0, migrate("stop"), "No rollout is under way.")
 	assert.Equal(t, "1_1 3 ok, 1_2 3 ok, 2_1 3 ok, 2_2 2 ok", versions(t, home.Database))
 

@@ -35,7 +35,7 @@ func TestNewTenantsGetTheSchemaAndThenLogic(t *testing.T) {
 	f.CreateOwned(t, "plain")
 	f.CreateOwned(t, "unknown").Exec(t, `CREATE TABLE orders (id int, total int); CREATE INDEX ON orders (id)`)
 	requireStatus(t, 1, f.adopt(t, "plain"), `"plain"`, "public.orders", "--migrate")
-	requireStatus(t, 1, f.adopt(t, "unknown", "--migrate"), `"unknown"`, "no ledger")
+	requireStatus(t, 1, f.adopt(t, "unknown", "--migrate"), `"unknown"`, "no ledger", "migrate baseline")
 	requireAnswers(6)
 	f.migrate(t, "stop").OK(t) // which is not about them
 	f.adopt(t, "plain", "--migrate").OK(t)
