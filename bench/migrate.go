@@ -24,6 +24,7 @@ type migrating struct {
 	*stock
 	folder, tool string
 	version      int
+	forties      int // times that addForty has run
 }
 
 func benchMigrate(ctx context.Context, l *lab) error {
@@ -65,6 +66,7 @@ func (m *migrating) add(texts ...string) error {
 
 // addForty adds five tables, and seven changes to each.
 func (m *migrating) addForty() error {
+	m.forties++
 	for range 5 {
 		name := strings.NewReplacer("$t", fmt.Sprint("t", m.version))
 		steps := []string{
@@ -136,6 +138,15 @@ func (m *migrating) floor() contender {
 
 // compareDrift has one tenant differ. The loop's dumps leave Narugn's schemas out.
 func (m *migrating) compareDrift(ctx context.Context) error {
+	// The tenants have the same twelve tables whichever comparisons have run.
+	for m.only.MatchString("drift") && m.forties < 2 {
+		if err := m.addForty(); err != nil {
+			return err
+		}
+		if err := m.narugnAs(ctx, "migrate", "up", m.folder, "--db", m.first()); err != nil {
+			return err
+		}
+	}
 	const dump = `"$0" --schema-only --exclude-schema 'narugn*' "$1" | grep -v '^\\.*restrict'`
 	pgDump, model := m.postgres.Path("pg_dump"), filepath.Join(m.dir, "model.sql")
 	if err := run(ctx, m.as("app", m.tenants[len(m.tenants)/2]), `ALTER TABLE orders ADD stray int`); err != nil {
