@@ -104,7 +104,7 @@ func (s *Service) serveStatus(ctx context.Context, f *folder.Folder) (result Res
 	})
 	result.Version = found.version()
 	switch problem, failed := errors.AsType[*Problem](err); {
-	case failed && !(busy && strings.HasPrefix(problem.Message, halfway)):
+	case failed && (!busy || !strings.HasPrefix(problem.Message, halfway)): // a cell that is at work is often halfway
 		result.Outcome, result.Problem = Failed, problem
 	case errors.As(err, new(*blocked)):
 		result.Outcome, result.Problem = Waiting, &Problem{Message: err.Error()}
