@@ -3,7 +3,6 @@ package grid
 import (
 	"errors"
 	"maps"
-	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -117,12 +116,6 @@ func (l *link) send(f *wire.Frame) {
 func (h *Host) write(l *link) {
 	for range l.pending {
 		h.mu.Lock()
-		if len(l.node.branches) > 1 && !l.closed {
-			// Other calls may be about to add to the batch.
-			h.mu.Unlock()
-			runtime.Gosched()
-			h.mu.Lock()
-		}
 		if l.closed {
 			h.mu.Unlock()
 			return

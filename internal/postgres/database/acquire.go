@@ -103,16 +103,16 @@ func (db *DB) Acquire(ctx context.Context, session caller.Session, name, work st
 
 // Use runs a short piece of the cell's own bookkeeping, as the owner. A place in the pool is always kept free for that.
 func (db *DB) Use(ctx context.Context, work func(*pgx.Conn) error) error {
-	return db.use(ctx, pool.Bookkeeping, "", work)
+	return db.use(ctx, pool.Bookkeeping, work)
 }
 
 // UseLong is [DB.Use] for what can take long, and so waits its turn with users' work.
 func (db *DB) UseLong(ctx context.Context, work func(*pgx.Conn) error) error {
-	return db.use(ctx, pool.Foreground, "", work)
+	return db.use(ctx, pool.Foreground, work)
 }
 
-func (db *DB) use(ctx context.Context, class pool.Class, name string, work func(*pgx.Conn) error) error {
-	conn, err := db.acquire(ctx, request{Login: bookkeepingLogin, Class: class, Work: name, Dial: func() (*postgres.Conn, error) {
+func (db *DB) use(ctx context.Context, class pool.Class, work func(*pgx.Conn) error) error {
+	conn, err := db.acquire(ctx, request{Login: bookkeepingLogin, Class: class, Dial: func() (*postgres.Conn, error) {
 		config := db.ConnConfig()
 		setParams(config, postgres.Bookkeeping(), map[string]string{"application_name": "narugn"})
 		return db.dialAsOwner(ctx, postgres.Connect, config)

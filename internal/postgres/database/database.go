@@ -54,7 +54,6 @@ type DB struct {
 	id        atomic.Uint32
 	defaults  atomic.Pointer[map[string]string] // the owner's own values of the callers' settings
 	owner     atomic.Pointer[string]            // the role that admins' work runs as
-	pings     pingQueue
 	listeners map[string][]func()
 	onConnect []func(context.Context) error
 
