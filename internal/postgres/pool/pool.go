@@ -253,6 +253,8 @@ func (l *Lease[C]) Discard() {
 // put ends a lease: its connection becomes idle, or it gives up its place.
 func (p *Pool[C]) put(l *Lease[C], keep bool) {
 	now := time.Now()
+	// While the server's own limits hold nobody back, a connection that comes free is of use only to its database.
+	local := keep && l.queue.class != Background && p.working < slowShare(p.limit) && p.open < p.limit && !now.Before(p.fullUntil) && p.dialling == 0
 	if l.dialling {
 		p.dialling--
 	}
@@ -265,7 +267,11 @@ func (p *Pool[C]) put(l *Lease[C], keep bool) {
 		p.open--
 		l.db.forget(l)
 	}
-	p.dispatch(now)
+	if local {
+		l.db.dispatch(now)
+	} else {
+		p.dispatch(now)
+	}
 }
 
 func (d *Database[C]) forget(l *Lease[C]) {

@@ -144,13 +144,29 @@ func (p *Pool[C]) recheckSoon() {
 	}
 }
 
-// dispatch serves whoever can be served, the queue that holds the fewest connections first.
+// dispatch serves whoever can be served.
 func (p *Pool[C]) dispatch(now time.Time) {
+	p.serveInTurn(func(q *queue[C]) bool { return p.serve(q, now) })
+}
+
+// dispatch serves only the database's own waiters, which under a crowd of different statements takes far less time.
+func (d *Database[C]) dispatch(now time.Time) {
+	p := d.pool
+	if d.waiting == 0 {
+		return
+	}
+	p.serveInTurn(func(q *queue[C]) bool {
+		return d.waiting > 0 && slices.ContainsFunc(q.lines, func(in *line[C]) bool { return in.db == d && p.serveLine(q, in, now) })
+	})
+}
+
+// serveInTurn goes on for as long as serve gives some queue a connection, the queue that holds the fewest first.
+func (p *Pool[C]) serveInTurn(serve func(*queue[C]) bool) {
 	for served := true; served && len(p.queues) > 0; {
 		served = false
 		slices.SortStableFunc(p.queues, func(a, b *queue[C]) int { return a.running - b.running })
 		for _, q := range p.queues {
-			if served = p.admits(q) && p.serve(q, now); served {
+			if served = p.admits(q) && serve(q); served {
 				if len(q.lines) > 0 {
 					p.queues = append(remove(p.queues, q), q)
 				}
@@ -161,24 +177,27 @@ func (p *Pool[C]) dispatch(now time.Time) {
 	p.recheckSoon()
 }
 
+// serveLine gives a line's first waiter a connection, if it can have one.
+func (p *Pool[C]) serveLine(q *queue[C], in *line[C], now time.Time) bool {
+	w := in.waiters[0]
+	l := p.grant(q, w, now)
+	if l != nil {
+		if q.passed++; in == q.lines[0] {
+			q.passed = 0
+		}
+		p.dequeue(q, in, w)
+		w.got <- l
+	}
+	return l != nil
+}
+
 // maxPassed is how often the oldest line is passed over before it is served, although its database is cold.
 const maxPassed = 64
 
 // serve gives one of a queue's waiters a connection. It begins with the databases that are warm, which would otherwise
 // lose their connections to those before them in a sweep.
 func (p *Pool[C]) serve(q *queue[C], now time.Time) bool {
-	try := func(in *line[C]) bool {
-		w := in.waiters[0]
-		l := p.grant(q, w, now)
-		if l != nil {
-			if q.passed++; in == q.lines[0] {
-				q.passed = 0
-			}
-			p.dequeue(q, in, w)
-			w.got <- l
-		}
-		return l != nil
-	}
+	try := func(in *line[C]) bool { return p.serveLine(q, in, now) }
 	for i := len(p.idle) - 1; i >= 0 && q.passed < maxPassed; i-- {
 		if in := q.byKey[lineKey[C]{p.idle[i].db, p.idle[i].login}]; in != nil && try(in) {
 			return true
