@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/sqltext"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/internal/service/calls"
@@ -50,7 +51,7 @@ func (e *Endpoint) bindCalls() {
 			if err != nil {
 				return nil, err
 			}
-			c, err := r.withTimeouts(a.SQL)
+			c, err := r.withTimeouts(sqltext.Outline(a.SQL))
 			if err != nil {
 				return nil, err
 			}

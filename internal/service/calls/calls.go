@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"hash/crc32"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,6 +28,8 @@ const (
 	MaxCalls = 4096
 	// MaxParams is the protocol's limit.
 	MaxParams = 65535
+	// namedBytes is how much of a statement tells it from other work.
+	namedBytes = 64 << 10
 )
 
 const (
@@ -119,6 +123,8 @@ type session struct {
 	Repair bool
 	// Beside is the caller's open change, for work that is no part of it.
 	Beside commit.ID
+	// Work, if set, is the same for statements that differ only in their constants, which the pool then treats as one piece of work.
+	Work string `cbor:",omitempty"`
 }
 
 // enter keeps loads from starting on this cell until leave is called or, for a caller with a change, until that has ended.
@@ -135,8 +141,13 @@ func (s *Service) enter(ctx context.Context, c caller.Caller, target grid.Target
 			c.Change.AtEnd(s.origin.RUnlock)
 		}
 	}
+	var work string
+	if len(statements) > 0 {
+		outline := sqltext.Outline(statements[0].Text)
+		work = strconv.FormatUint(uint64(crc32.ChecksumIEEE([]byte(outline[:min(len(outline), namedBytes)]))), 16)
+	}
 	return session{
-		Session: c.Session, Logic: s.Node.Map().Logic, Residue: residueOf(statements),
+		Session: c.Session, Logic: s.Node.Map().Logic, Residue: residueOf(statements), Work: work,
 		Repair: c.Rights == caller.Admin && len(cells) == 1 && target.String() != "",
 	}, leave, nil
 }
@@ -159,7 +170,7 @@ func (s *Service) acquire(ctx context.Context, tx *transactions.Tx, task *grid.T
 	if err := s.lockLogic(ctx, session); err != nil {
 		return w, err
 	}
-	if w.Conn, w.settings, err = s.DB.Acquire(ctx, session.Session, "narugn call from "+task.Origin().String(), work); err != nil {
+	if w.Conn, w.settings, err = s.DB.Acquire(ctx, session.Session, "narugn call from "+task.Origin().String(), cmp.Or(session.Work, work)); err != nil {
 		s.DB.Logic.RUnlock()
 		return w, err
 	}
