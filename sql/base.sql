@@ -120,9 +120,11 @@ DECLARE
     parts text[] := regexp_match(objection, 'expected type (.+) in column (?:".*" [(]position )?([0-9]+)[)]?[.]$');
     fitted text := '_' || parts[2] || ' ' || parts[1];
     has_cell boolean := given[1] = 'c narugn.cds';
+    setting constant text := {{template "remembered" "given"}};
+    remembered oid[] := coalesce(nullif(current_setting(setting, true), ''), '{}')::oid[];
 BEGIN
     IF parts IS NULL OR wanted[parts[2]::int] = fitted
-       OR (has_cell AND parts[2] = '1' AND parts[1]::regtype <> 'text'::regtype) THEN
+       OR (has_cell AND parts[2] = '1' AND parts[1]::regtype NOT IN ('text'::regtype, 'narugn.cds'::regtype)) THEN
         RAISE datatype_mismatch USING
             MESSAGE = format('the column list after AS does not fit the columns that cell %s returns', cell),
             DETAIL = objection,
@@ -131,7 +133,31 @@ BEGIN
                           array_to_string(given, ', '));
     END IF;
     wanted[parts[2]::int] := fitted;
+    -- PostgreSQL would not object to varchar(3) where varchar is wanted, so a type with a modifier is never guessed.
+    remembered[parts[2]::int] := CASE WHEN format_type(parts[1]::regtype, -1) = parts[1] THEN parts[1]::regtype::oid ELSE 0 END;
+    PERFORM set_config(setting, replace(remembered::text, 'NULL', '0'), false);
     RETURN wanted;
+END
+$body$;
+
+-- Guesses the column list that the caller wants from what _retype has learnt, since each objection costs as much as a whole
+-- call to one cell. A wrong guess is objected to in its turn. The session can write the setting, so only numbers are taken from it.
+CREATE OR REPLACE FUNCTION narugn._recall(given text[]) RETURNS text[]
+LANGUAGE plpgsql AS $body$
+DECLARE
+    remembered oid[];
+    type_name text;
+BEGIN
+    remembered := current_setting({{template "remembered" "given"}})::oid[];
+    FOR i IN 1 .. cardinality(given) LOOP
+        type_name := format_type(nullif(remembered[i], 0), -1);
+        IF type_name::regtype = remembered[i] THEN
+            given[i] := '_' || i || ' ' || type_name;
+        END IF;
+    END LOOP;
+    RETURN given;
+EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception THEN
+    RETURN NULL; -- a type has been dropped, or this role may not name it
 END
 $body$;
 
