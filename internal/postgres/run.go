@@ -64,7 +64,7 @@ func (s *Statement) KeepNulls(param int) error {
 	types, array := pgtype.NewMap(), pgtype.Array[*string]{}
 	err := types.Scan(pgtype.TextArrayOID, pgtype.TextFormatCode, s.Params[param], &array)
 	if err == nil {
-		s.ParamFormats = make([]int16, len(s.Params))
+		s.ParamFormats = append(s.ParamFormats, make([]int16, len(s.Params)-len(s.ParamFormats))...)
 		s.ParamFormats[param] = pgtype.BinaryFormatCode
 		s.Params[param], err = types.Encode(pgtype.TextArrayOID, pgtype.BinaryFormatCode, array, nil)
 	}

@@ -2,6 +2,7 @@ package calls
 
 import (
 	"context"
+	"encoding/binary"
 	"runtime"
 	"slices"
 	"strconv"
@@ -9,9 +10,11 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 	"golang.org/x/sys/unix"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/grid/wire"
 	"github.com/narugn/narugn/internal/base/spelling"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
@@ -157,20 +160,48 @@ func (s *Service) serveFunction(ctx context.Context, tx *transactions.Tx, rows *
 }
 
 func (call functionWork) statement(task *grid.Task) postgres.Statement {
-	walked := []byte{'{'}
-	for _, step := range task.Walked {
-		walked = append(append(walked, `"(\"`...), grid.At(step).String()...)
-		walked = append(timestamp(append(walked, `\",`...), time.UnixMicro(step.GetMicros())), `)",`...)
-	}
-	walked[len(walked)-1] = '}'
-	statement, when := postgres.Statement{Params: [][]byte{call.Payload, walked}}, "t"
+	statement, when := postgres.Statement{
+		Params:       [][]byte{call.Payload, binaryWalk(task.Walked)},
+		ParamOIDs:    []uint32{pgtype.TextArrayOID, 0},
+		ParamFormats: []int16{pgtype.TextFormatCode, pgtype.BinaryFormatCode},
+	}, "t"
 	if !call.Clock.Absolute {
-		when = "t OPERATOR(pg_catalog.-) $3::pg_catalog.timestamptz"
-		statement.Params = append(statement.Params, timestamp(nil, time.UnixMicro(call.Clock.Began)))
+		when = "t OPERATOR(pg_catalog.-) $3"
+		statement.Params = append(statement.Params, appendBinaryTime(nil, call.Clock.Began))
+		statement.ParamOIDs = append(statement.ParamOIDs, pgtype.TimestamptzOID)
+		statement.ParamFormats = append(statement.ParamFormats, pgtype.BinaryFormatCode)
 	}
 	statement.SQL = "SELECT z::pg_catalog.int8, " + when + ", output FROM " + pgx.Identifier{"narugn_logic", "cell_" + call.Name}.Sanitize() +
-		"($1::pg_catalog.text[], $2::narugn.cdt[]) AS f(z, t, output)"
+		"($1, $2::narugn.cdt[]) AS f(z, t, output)"
 	return statement
+}
+
+// binaryWalk returns a cdt[] in binary. Reading it as text would take an eighth of a small function's time.
+func binaryWalk(steps []*wire.Step) []byte {
+	// PostgreSQL takes any such number for a type that is not built in, since those differ between databases.
+	const ownType = 16384
+	const cdsBytes = 4 + 2*(8+4)
+	const cdtBytes = 4 + 8 + cdsBytes + 8 + 8
+	data := make([]byte, 0, 20+len(steps)*(4+cdtBytes))
+	put := func(words ...uint32) {
+		for _, word := range words {
+			data = binary.BigEndian.AppendUint32(data, word)
+		}
+	}
+	put(1, 0, ownType, uint32(len(steps)), 1) // one dimension, no NULL, the elements' type, and the bounds
+	for _, step := range steps {
+		// A row is its length, its count of columns, and each one's type, length and value.
+		put(cdtBytes, 2, ownType)
+		put(cdsBytes, 2, pgtype.Int4OID, 4, uint32(step.GetX()), pgtype.Int4OID, 4, uint32(step.GetY()))
+		put(pgtype.TimestamptzOID, 8)
+		data = appendBinaryTime(data, step.GetMicros())
+	}
+	return data
+}
+
+func appendBinaryTime(data []byte, unixMicros int64) []byte {
+	const year2000 = 946_684_800_000_000
+	return binary.BigEndian.AppendUint64(data, uint64(unixMicros-year2000))
 }
 
 // unknownFunction explains that there is no such cell function, and suggests the nearest that there is.
