@@ -1,6 +1,8 @@
 package caller
 
 import (
+	"encoding/binary"
+	"errors"
 	"iter"
 	"maps"
 	"slices"
@@ -55,8 +57,11 @@ func Stored(values map[string]string) Settings {
 
 // Check refuses settings that no caller may give to a cell.
 func (s Settings) Check() error {
-	for name := range s.All() {
-		if err := checkName(name); err != nil {
+	for i := 0; i+1 < len(s); i += 2 {
+		if i/2 < len(Meaning) && s[i] == Meaning[i/2] { // as [New] leaves them
+			continue
+		}
+		if err := checkName(s[i]); err != nil {
 			return err
 		}
 	}
@@ -67,6 +72,29 @@ func checkName(name string) error {
 	if name = strings.ToLower(name); slices.Contains(pinned, name) || strings.HasPrefix(name, "narugn.") {
 		return grid.Faultf(grid.CodeBadParameter, "%s lists %s, which Narugn sets itself", ForwardSetting, name).WithHint("Take it off the list.")
 	}
+	return nil
+}
+
+// MarshalBinary writes the settings as one value, which each process on a call's way reads much faster than a list.
+func (s Settings) MarshalBinary() ([]byte, error) {
+	data := make([]byte, 0, 16*len(s))
+	for _, text := range s {
+		data = append(binary.AppendUvarint(data, uint64(len(text))), text...)
+	}
+	return data, nil
+}
+
+// UnmarshalBinary reads what MarshalBinary wrote.
+func (s *Settings) UnmarshalBinary(data []byte) error {
+	all, read := string(data), make(Settings, 0, 2*len(Meaning)+4)
+	for at := 0; at < len(data); {
+		size, width := binary.Uvarint(data[at:])
+		if at += width; width <= 0 || size > uint64(len(data)-at) {
+			return errors.New("the settings are cut short")
+		}
+		read, at = append(read, all[at:at+int(size)]), at+int(size)
+	}
+	*s = slices.Clip(read)
 	return nil
 }
 

@@ -65,19 +65,20 @@ type Conn struct {
 	reader   *messageReader
 	broken   atomic.Bool
 
-	hasRole    bool              // it started as another role than its login
-	searchPath string            // set if the login's own lacks Narugn's schemas
-	custom     []string          // the settings such as app.user_id that it has been given
-	watched    []string          // such settings that the database's functions set
-	dialect    *dialect          // of its first work
-	lacks      map[string]string // by name, a value that this database has refused
-	retired    bool              // it is not to be used again
-	dirty      bool              // the session is yet to be reset
-	inTx       bool              // after a pipeline, which the driver does not see
-	steps      int               // that stand in the open transaction
-	idleLimit  *command
-	kept       map[string]*prepared
-	pipeline   pipeline
+	hasRole     bool              // it started as another role than its login
+	searchPath  string            // set if the login's own lacks Narugn's schemas
+	custom      []string          // the settings such as app.user_id that it has been given
+	watched     []string          // such settings that the database's functions set
+	dialect     *dialect          // of its first work
+	lacks       map[string]string // by name, a value that this database has refused
+	retired     bool              // it is not to be used again
+	dirty       bool              // the session is yet to be reset
+	inTx        bool              // after a pipeline, which the driver does not see
+	steps       int               // that stand in the open transaction
+	idleLimit   *command
+	lastChanges *changes
+	kept        map[string]*prepared
+	pipeline    pipeline
 }
 
 // Connect opens a connection with the configuration's settings and the pinned ones.

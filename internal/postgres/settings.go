@@ -49,28 +49,24 @@ func (c *Conn) begin(ctx context.Context, work Work, repeated bool) (*pipeline, 
 	if err != nil {
 		return nil, err
 	}
-	var calls, params []string
-	set := func(name, value string) {
-		params = append(params, name, value)
-		calls = append(calls, fmt.Sprintf("pg_catalog.set_config($%d, $%d, false)", len(params)-1, len(params)))
+	changes := c.changesTo(settings)
+	c.dirty = true
+	if changes.plain && c.steps == 0 && (work.Mode == ReadOnly || work.Mode == Commit) {
+		p := c.newPipeline()
+		p.own(changes.commands...)
+		return p, nil
 	}
+	var calls []string
+	params := changes.values
 	if repeated {
 		calls = append(calls, "pg_catalog.pg_advisory_unlock_all(), pg_catalog.set_config('session_authorization', NULL, false)")
 		if c.hasRole {
 			calls = append(calls, "pg_catalog.set_config('role', NULL, false)")
 		}
 	}
-	if c.searchPath != "" {
-		set("search_path", c.searchPath)
+	for i := 1; i < len(params); i += 2 {
+		calls = append(calls, fmt.Sprintf("pg_catalog.set_config($%d, $%d, false)", i, i+1))
 	}
-	for name, value := range settings.All() {
-		if own, known := c.defaults[name]; known && own == value {
-			continue
-		}
-		set(name, value)
-	}
-	c.note(settings)
-	c.dirty = true
 	switch p := c.newPipeline(); {
 	case c.steps > 0:
 		if p.own(newCommand("SAVEPOINT "+savepoint(c.steps)), resetRole, resetSettings); len(calls) > 0 {

@@ -2,10 +2,8 @@ package rpc
 
 import "sync"
 
-// sharedBytes is the size from which a request is decoded once for all the cells of a process.
-const sharedBytes = 4 << 10
-
-// shared has the large requests that cells are working on, by their bytes, which the cells of a process have in common.
+// shared has the requests that cells are working on, by their bytes, which the cells of a process have in common.
+// So each is decoded once, and is in memory once.
 var shared = struct {
 	sync.Mutex
 	requests map[*byte]*sharedRequest
@@ -18,12 +16,9 @@ type sharedRequest struct {
 
 // withRequest decodes a request for the length of some work.
 func withRequest[Request any](body []byte, work func(Request) error) error {
-	if len(body) < sharedBytes {
-		request, err := decode[Request](body)
-		if err != nil {
-			return err
-		}
-		return work(request)
+	if len(body) == 0 {
+		_, err := decode[Request](body)
+		return err
 	}
 	shared.Lock()
 	s := shared.requests[&body[0]]

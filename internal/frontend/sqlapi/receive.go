@@ -46,8 +46,8 @@ func (s *session) receive() (spill.Text, error) {
 }
 
 // openRequest parses a short request. Of a long one it reads only the name, and leaves the rest to [request.load].
-func openRequest(text spill.Text) (*request, error) {
-	r := &request{}
+func (s *session) openRequest(text spill.Text) (*request, error) {
+	r := &request{session: s}
 	if text.Long == nil {
 		return r, r.parse([]byte(text.Short))
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -50,7 +49,6 @@ type request struct {
 	args     json.RawMessage
 	readOnly bool
 	position transactions.Position
-	values   map[string]caller.Value
 	session  *session
 }
 
@@ -98,25 +96,17 @@ func errMalformed() error {
 }
 
 func (r *request) parse(text []byte) error {
-	var values []string
-	var forwarded map[string]string
+	var values, forwarded json.RawMessage
 	fields := [...]any{&r.name, &r.args, &r.caller.Began, &r.readOnly, &values, &forwarded, &r.position}
-	if err := json.Unmarshal(text, &fields); err != nil || len(values) != len(caller.Names) {
+	if err := json.Unmarshal(text, &fields); err != nil {
 		return errMalformed()
 	}
-	r.values = make(map[string]caller.Value, len(values)+len(forwarded))
-	for i, name := range caller.Names {
-		r.values[name] = caller.Value{Text: values[i]}
-	}
-	for name, value := range forwarded {
-		r.values[strings.ToLower(name)] = caller.Value{Text: value}
-	}
-	return nil
+	return r.session.readSettings(values, forwarded)
 }
 
 // admit checks that the session may make the request, and makes its caller.
 func (r *request) admit(op operation) error {
-	c, err := caller.New(r.session.Identity, r.values)
+	c, err := r.session.settings.caller, r.session.settings.refusal
 	c.Began, c.PID, c.Confirm = r.caller.Began, r.session.pid, r.confirm
 	r.caller = c
 	switch {

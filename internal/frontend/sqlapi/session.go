@@ -21,6 +21,7 @@ type session struct {
 	conn     *listener.Conn
 	in       *bufio.Reader
 	backend  *backend
+	settings sessionSettings
 	timeouts chosenTimeouts
 
 	hangUp   context.CancelFunc
@@ -102,14 +103,14 @@ func (b *backend) attach(s *session) (detach func()) {
 // respond answers one request. Its error ends the session.
 func (e *Endpoint) respond(ctx context.Context, s *session, text spill.Text, response *response) error {
 	defer text.Long.Close()
-	r, err := openRequest(text)
+	r, err := s.openRequest(text)
 	if err != nil {
 		return response.end(err)
 	}
 	if err := e.recheck(ctx, &s.ticket); err != nil {
 		return response.end(err)
 	}
-	r.session, r.response = s, response
+	r.response = response
 	op, known := e.operations[r.name]
 	switch {
 	case !known:
@@ -139,6 +140,7 @@ func (r *request) answer(ctx context.Context, op operation, long *spill.Buffer) 
 		}
 		done, err := r.load(ctx, long)
 		defer done()
+		defer func() { s.settings = sessionSettings{} }() // they may be what is long
 		if err != nil {
 			return err
 		}
@@ -147,7 +149,7 @@ func (r *request) answer(ctx context.Context, op operation, long *spill.Buffer) 
 		s.backend.mu.Unlock()
 	}
 	if op.columns != 0 {
-		r.begin(op.columns, r.values["intervalstyle"].Text)
+		r.begin(op.columns, s.settings.intervalStyle)
 	}
 	if err := r.admit(op); err != nil {
 		return err

@@ -9,8 +9,8 @@ import (
 	"github.com/narugn/narugn/internal/caller"
 )
 
-// A timeout of 0 applies on the cells only if the caller chose it, and only pg_settings tells that, at a third of the cost
-// of a whole call. So a session that keeps repeating one statement, and whose answer stays the same, is asked once a second.
+// A timeout of 0 applies on the cells only if the caller chose it, and only pg_settings tells that, at half the cost
+// of a whole small call. So a session that keeps repeating one statement, and whose answer stays the same, is asked once a second.
 const (
 	askFirst      = 16
 	askEvery      = time.Second
