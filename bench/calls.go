@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -12,7 +13,7 @@ import (
 )
 
 func init() {
-	register("calls", "ping and queries on 16 cells, beside PL/Proxy and dblink", benchCalls)
+	register("calls", "queries and a Logic function on 16 cells, beside PL/Proxy and dblink", benchCalls)
 }
 
 // accounts is each database's data.
@@ -25,6 +26,12 @@ var accounts = []string{
 // inMemory gives the server room for every database's accounts.
 var inMemory = map[string]string{"shared_buffers": "1GB"}
 
+// balanceLogic has the same body and language as the peer's function.
+const balanceLogic = `
+CREATE FUNCTION cell_balance(payload text[], walked cdt[], OUT z bigint, OUT t timestamptz, OUT output text) RETURNS SETOF record
+LANGUAGE plpgsql AS $$ DECLARE key int := payload[1];
+BEGIN RETURN QUERY SELECT balance::bigint, clock_timestamp(), name FROM accounts WHERE id = key; END $$;`
+
 // work is one question, as Narugn and as the peers are asked it.
 type work struct {
 	remote
@@ -33,13 +40,23 @@ type work struct {
 }
 
 var (
-	ping = work{
-		remote{"ping", "", "c text, z bigint, t timestamptz, output text", "SELECT CELL, 1::bigint, clock_timestamp(), 'OK'"},
-		"SELECT * FROM execute_sync('ping')", "c, z, output",
+	function = work{
+		remote{"balance", "key int", "c text, z bigint, t timestamptz, output text", "SELECT CELL, a.balance::bigint, clock_timestamp(), a.name FROM accounts a WHERE id = key"},
+		"SELECT * FROM execute_sync('balance', (:key)::text)", "c, z, output",
 	}
 	oneKey = work{
 		remote{"one_key", "key int", "c text, balance int, name text", "SELECT CELL, a.balance, a.name FROM accounts a WHERE id = key"},
 		"SELECT * FROM query('SELECT balance, name FROM accounts WHERE id = $1', params => ARRAY[:key]::text[]) AS t(c cds, balance int, name text)", "c, balance, name",
+	}
+	// varying has another text at each call, and a column list whose types are not the cells'.
+	varying = work{
+		oneKey.remote,
+		"SELECT * FROM query('SELECT balance, name FROM accounts WHERE id = ' || :key) AS t(c text, balance bigint, name text)", oneKey.digest,
+	}
+	farthest = work{function.remote, "SELECT * FROM execute_on('4,4', 'balance', (:key)::text)", function.digest}
+	manyJSON = work{
+		remote{"many_json", "", "c text, data jsonb", "SELECT CELL, to_jsonb(a) FROM (SELECT id, name FROM accounts WHERE id <= 62500) AS a"},
+		"SELECT * FROM query_json('SELECT id, name FROM accounts WHERE id <= 62500')", "c, data",
 	}
 	aggregate = work{
 		remote{"total", "", "c text, n bigint, total bigint", "SELECT CELL, count(*), sum(balance) FROM accounts"},
@@ -60,47 +77,112 @@ func benchCalls(ctx context.Context, l *lab) error {
 	if err != nil {
 		return err
 	}
-	works := []remote{ping.remote, oneKey.remote, aggregate.remote, manyRows.remote}
-	if err := cmp.Or(f.onEach(ctx, accounts...), f.installPLProxy(ctx, works...), f.installBouncer(ctx, works), f.installHops(ctx, works),
-		f.installDblink(ctx, works), run(ctx, f.cells[0].url, "CHECKPOINT")); err != nil {
+	works := []remote{function.remote, oneKey.remote, aggregate.remote, manyRows.remote, manyJSON.remote}
+	if err := cmp.Or(f.onEach(ctx, append(accounts, "GRANT SELECT ON accounts TO narugn_user")...),
+		f.installPLProxy(ctx, works...), f.installBouncer(ctx, works), f.installHops(ctx, works), f.installDblink(ctx, works),
+		run(ctx, f.cells[0].url, "SELECT execute_sync('logic', $script$"+balanceLogic+"$script$)",
+			function.create("public", "plproxy", fmt.Sprintf("CLUSTER '%s'; RUN ON %d; TARGET remote.%s;", plproxy, len(f.cells)-1, function.name)),
+			fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s' IN ROLE narugn_user", analyst, f.server.Password()), "CHECKPOINT")); err != nil {
 		return err
 	}
-	for _, c := range []struct {
-		title string
-		work
-		load
-	}{
-		{"ping, 1 client", ping, load{clients: 1}},
-		{"ping, 32 clients", ping, load{clients: 32}},
-		{"first call on a new connection", ping, load{clients: 1, reconnect: true}},
-		{"query for one key on every cell, 32 clients", oneKey, load{clients: 32}},
-		{"an aggregate over 100,000 rows a cell", aggregate, load{clients: 1}},
-		{"320,000 rows returned", manyRows, load{clients: 1}},
-	} {
-		if c.warmUp = 1; c.clients > 1 {
-			c.warmUp = 6
-		}
-		peer := func(name, schema string) contender {
-			shape := c.load
-			if shape.sql = c.by(schema); shape.clients > 1 {
-				shape.settle = map[string]int{plproxy: 15, bounced: 4, dblinking: 18, hopByHop: 15}[schema] // for 512 connections
-			}
-			return f.caller(name, nil, shape, c.digest)
-		}
-		own := c.load
-		own.sql = c.narugn
-		contenders := []contender{
-			peer("PL/Proxy RUN ON ALL", plproxy), f.caller("Narugn, packed", new(true), own, c.digest), f.caller("Narugn, a process a cell", new(false), own, c.digest),
-			peer("PL/Proxy with PgBouncer", bounced), peer("dblink loop", dblinking), peer("PL/Proxy hop by hop", hopByHop),
-		}
-		if c.work == ping && c.clients == 1 && !c.reconnect {
-			contenders = append(contenders, f.floor())
-		}
-		if err := l.compare(ctx, c.title, contenders...); err != nil {
+	for _, compare := range []func(context.Context) error{f.compareWithPeers, f.compareFarthest, f.compareJSON, f.compareUsers} {
+		if err := compare(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+const (
+	packedName = "Narugn, packed"
+	apartName  = "Narugn, a process a cell"
+)
+
+func (f *fleet) compareWithPeers(ctx context.Context) error {
+	for _, c := range []struct {
+		title string
+		work
+		clients int
+		direct  string // what each database runs, for the floors
+	}{
+		{"a Logic function for one key, 1 client", function, 1, "SELECT * FROM cell_balance(ARRAY[$1], '{}')"},
+		{"query for one key, 1 client", oneKey, 1, "SELECT balance, name FROM accounts WHERE id = $1"},
+		{"a query that varies, 1 client", varying, 1, ""},
+		{"a Logic function for one key, 32 clients", function, 32, ""},
+		{"query for one key, 32 clients", oneKey, 32, ""},
+		{"a query that varies, 32 clients", varying, 32, ""},
+		{"an aggregate over 100,000 rows a cell", aggregate, 1, ""},
+		{"320,000 rows returned", manyRows, 1, ""},
+	} {
+		own := load{sql: c.narugn, clients: c.clients, warmUp: 1}
+		if c.clients > 1 {
+			own.warmUp = f.lab.crowdWarmUp
+		}
+		peer := func(name, schema string) contender {
+			shape := own
+			if shape.sql = c.by(schema); shape.clients > 1 {
+				shape.settle = map[string]int{plproxy: 10, bounced: 4, dblinking: 18, hopByHop: 15}[schema] // for 512 connections
+			}
+			return f.caller(name, nil, shape, c.digest)
+		}
+		contenders := []contender{
+			peer("PL/Proxy RUN ON ALL", plproxy), f.caller(packedName, new(true), own, c.digest), f.caller(apartName, new(false), own, c.digest),
+			peer("PL/Proxy with PgBouncer", bounced), peer("dblink loop", dblinking), peer("PL/Proxy hop by hop", hopByHop),
+		}
+		if c.direct != "" {
+			contenders = append(contenders, f.floor(c.direct, true), f.floor(c.direct, false))
+		}
+		if err := f.lab.compare(ctx, c.title, contenders...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *fleet) compareFarthest(ctx context.Context) error {
+	own := load{sql: farthest.narugn, clients: 1, warmUp: 1}
+	return f.lab.compare(ctx, "a Logic function on the farthest cell, 1 client",
+		f.caller("PL/Proxy RUN ON one", nil, load{sql: farthest.by("public"), clients: 1, warmUp: 1}, farthest.digest),
+		f.caller(packedName, new(true), own, farthest.digest), f.caller(apartName, new(false), own, farthest.digest))
+}
+
+// compareJSON times single calls, which are too long for pgbench's reports.
+func (f *fleet) compareJSON(ctx context.Context) error {
+	own := func(name string, packed bool) contender {
+		c := f.session(name, "NONE", manyJSON.narugn, manyJSON.digest)
+		measure := c.measure
+		c.measure = func(ctx context.Context) (time.Duration, error) {
+			if err := f.up(ctx, packed); err != nil {
+				return 0, err
+			}
+			return measure(ctx)
+		}
+		return c
+	}
+	return f.lab.compare(ctx, "query_json, 1 million rows",
+		f.session("PL/Proxy RUN ON ALL", "NONE", manyJSON.by(plproxy), manyJSON.digest), own(packedName, true), own(apartName, false))
+}
+
+// analyst is a role that is only in narugn_user.
+const analyst = "analyst"
+
+func (f *fleet) compareUsers(ctx context.Context) error {
+	login, err := url.Parse(f.cells[0].url)
+	if err != nil {
+		return err
+	}
+	login.User = url.UserPassword(analyst, f.server.Password())
+	both := func(w work, shape load) []contender {
+		shape.sql, shape.clients, shape.warmUp = w.narugn, 1, 1
+		admin := f.caller(packedName+", an admin", new(true), shape, "")
+		shape.url = login.String()
+		return []contender{admin, f.caller(packedName+", a user", new(true), shape, "")}
+	}
+	peer := f.caller("PL/Proxy RUN ON ALL", nil, load{sql: oneKey.by(plproxy), clients: 1, warmUp: 1, reconnect: true}, "")
+	return cmp.Or(
+		f.lab.compare(ctx, "a user beside an admin: a Logic function", both(function, load{})...),
+		f.lab.compare(ctx, "a user beside an admin: query", both(oneKey, load{})...),
+		f.lab.compare(ctx, "first call on a new connection", append([]contender{peer}, both(oneKey, load{reconnect: true})...)...))
 }
 
 // caller is a contender that runs SQL through pgbench on the first cell, with the grid in a given form if packed is not nil.

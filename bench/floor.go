@@ -2,16 +2,22 @@ package main
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
-// floor is the least that a ping can cost: a client sends a prepared statement straight to each
-// database's local socket and reads the answers, with no calling session and nothing between.
-func (f *fleet) floor() contender {
-	return contender{name: "the floor: prepared statements from the client", measure: func(ctx context.Context) (time.Duration, error) {
+// floor is the least that a statement can cost: a client sends it straight to each database's local socket and reads the answers,
+// with no calling session and nothing between. Afresh, it is parsed each time and the session is reset after it, as Narugn promises.
+func (f *fleet) floor(sql string, afresh bool) contender {
+	name, messages := "the floor, with plans kept", []pgproto3.FrontendMessage{&pgproto3.Bind{PreparedStatement: "kept", Parameters: [][]byte{[]byte("4711")}}, &pgproto3.Execute{}}
+	if afresh {
+		name, messages = "the floor, parsed afresh", slices.Concat(unprepared("BEGIN"), unprepared(sql, []byte("4711")), unprepared("COMMIT"), unprepared("DISCARD ALL"))
+	}
+	messages = append(messages, &pgproto3.Sync{})
+	return contender{name: name, measure: func(ctx context.Context) (time.Duration, error) {
 		var frontends []*pgproto3.Frontend
 		for _, c := range f.cells {
 			conn, err := pgconn.Connect(ctx, f.server.SocketURL(c.database()))
@@ -19,17 +25,17 @@ func (f *fleet) floor() contender {
 				return 0, err
 			}
 			defer conn.Close(ctx)
-			if _, err := conn.Prepare(ctx, "ping", "SELECT 'OK', clock_timestamp()", nil); err != nil {
+			if _, err := conn.Prepare(ctx, "kept", sql, nil); err != nil {
 				return 0, err
 			}
 			frontends = append(frontends, conn.Frontend())
 		}
-		return repeatedly(func() error { return pingEach(frontends) })
+		return repeatedly(func() error { return askEach(frontends, messages...) })
 	}}
 }
 
-func pingEach(frontends []*pgproto3.Frontend) error {
-	return askEach(frontends, &pgproto3.Bind{PreparedStatement: "ping"}, &pgproto3.Execute{}, &pgproto3.Sync{})
+func unprepared(sql string, params ...[]byte) []pgproto3.FrontendMessage {
+	return []pgproto3.FrontendMessage{&pgproto3.Parse{Query: sql}, &pgproto3.Bind{Parameters: params}, &pgproto3.Execute{}}
 }
 
 // askEach sends every database the same messages, of which the last is a Sync, and then waits for all.

@@ -18,6 +18,7 @@ import (
 // lab is what the suites share.
 type lab struct {
 	rounds, seconds int
+	crowdWarmUp     int
 	only, who       *regexp.Regexp
 
 	root     string // of the repository

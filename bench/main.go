@@ -34,6 +34,7 @@ func main() {
 	l := &lab{only: regexp.MustCompile(""), who: regexp.MustCompile("")}
 	flag.IntVar(&l.rounds, "rounds", 3, "times that each contender runs, in turn")
 	flag.IntVar(&l.seconds, "seconds", 3, "measured seconds of each pgbench run, after its warm-up")
+	flag.IntVar(&l.crowdWarmUp, "warm-up", 6, "seconds of warm-up under 32 clients in the suite calls")
 	flag.TextVar(l.only, "only", l.only, "run only the comparisons whose title matches this `regexp`")
 	flag.TextVar(l.who, "who", l.who, "run only the contenders whose name matches this `regexp`")
 	flag.Usage = func() {

@@ -70,7 +70,7 @@ func benchWide(ctx context.Context, l *lab) error {
 			return err
 		}
 		if size == "4x4" {
-			err = cmp.Or(f.ask(ctx, small), f.ask(ctx, large), f.askOneCell(ctx), f.askFromShell(ctx))
+			err = cmp.Or(f.ask(ctx, small), f.ask(ctx, large), f.askFromShell(ctx))
 		} else {
 			err = f.ask(ctx, small)
 		}
@@ -105,17 +105,6 @@ func (f *fleet) ask(ctx context.Context, questions []question) error {
 		}
 	}
 	return nil
-}
-
-func (f *fleet) askOneCell(ctx context.Context) error {
-	far := f.cells[len(f.cells)-1]
-	err := run(ctx, f.cells[0].url, functionRows.create("public", "plproxy", fmt.Sprintf("CLUSTER '%s'; RUN ON %d; TARGET remote.function_rows;", plproxy, len(f.cells)-1)))
-	if err != nil {
-		return err
-	}
-	return f.lab.compare(ctx, f.size+": a Logic function on the farthest cell",
-		f.session("PL/Proxy RUN ON one", "NONE", "SELECT * FROM function_rows(1)", "c, z, output"),
-		f.session("Narugn, packed", "NONE", fmt.Sprintf("SELECT * FROM execute_on('%d,%d', 'rows', '1')", far.X, far.Y), "c, z, output"))
 }
 
 func (f *fleet) askFromShell(ctx context.Context) error {
