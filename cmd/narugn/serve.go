@@ -92,6 +92,7 @@ func serve(ctx context.Context, config cell.Config) error {
 	if err != nil {
 		return err
 	}
+	daemon.CollectLessOften()
 	daemon.LimitMemory()
 	go daemon.TrimWhenIdle(ctx)
 	ended := make(chan error, 1)
