@@ -151,7 +151,7 @@ BEGIN
     remembered := current_setting({{template "remembered" "given"}})::oid[];
     FOR i IN 1 .. cardinality(given) LOOP
         type_name := format_type(nullif(remembered[i], 0), -1);
-        IF type_name::regtype = remembered[i] THEN
+        IF type_name::regtype = remembered[i] AND (given[i] <> 'c narugn.cds' OR type_name = 'text') THEN
             given[i] := '_' || i || ' ' || type_name;
         END IF;
     END LOOP;

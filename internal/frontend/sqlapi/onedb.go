@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/sqltext"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/internal/service/onedb"
@@ -30,7 +31,7 @@ func (e *Endpoint) bindOneDatabase() {
 			if query.Options, err = onedb.ParseOptions(a.Joins, a.GatherLimit); err != nil {
 				return nil, err
 			}
-			c, err := r.withTimeouts(a.SQL)
+			c, err := r.withTimeouts(sqltext.Outline(a.SQL))
 			if err != nil {
 				return nil, err
 			}
