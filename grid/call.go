@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/narugn/narugn/grid/wire"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 // Spec describes a crawl.
@@ -128,10 +129,7 @@ func (c *Call) arrive(a arrival) {
 		return
 	}
 	c.inbox = append(c.inbox, a)
-	select {
-	case c.ready <- struct{}{}:
-	default:
-	}
+	backoff.Wake(c.ready)
 }
 
 func (c *Call) end(index int, outcome Outcome, fault *wire.Fault) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/narugn/narugn/grid/wire"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 // Conn carries batches both ways between two neighbours, in order. Neither side changes a batch after Send.
@@ -94,10 +95,7 @@ func linkLocally(a, b *Node, d Direction) {
 }
 
 func (l *link) wake() {
-	select {
-	case l.pending <- struct{}{}:
-	default:
-	}
+	backoff.Wake(l.pending)
 }
 
 // send queues a frame. The queue needs no bound of its own, since credit bounds the rows in it.

@@ -45,7 +45,7 @@ $body$;
 -- so the process accepts no others beside them, and the owner's lock is taken last and given up first.
 -- The ticket is only ever in plain expressions, whose values no plan and no log shows.
 CREATE OR REPLACE FUNCTION narugn._open_connection(asked narugn._connection) RETURNS text
-LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $body$
+LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET exit_on_error = off AS $body$
 DECLARE
     conninfo text;
     reason text;

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 // ErrStopped says that some cell's outcome, which is in the reports, has stopped a step or a commit.
@@ -163,11 +164,11 @@ func (c *Change) release(kind string, request any, cells []grid.Coord) {
 	if len(cells) == 0 {
 		return
 	}
-	done := newSignal()
+	done := make(chan struct{}, 1)
 	c.m.locked(func() {
 		c.m.spawn(func() {
 			ask[none](c.m.ctx, c.m, kind, request, cells...)
-			done.raise()
+			backoff.Wake(done)
 		})
 	})
 	pause(c.m.ctx, releaseGrace, done)

@@ -30,6 +30,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 // The limits of one change.
@@ -62,7 +63,7 @@ type Manager struct {
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 	log     decisionLog
-	rescan  signal
+	rescan  chan struct{}
 	// undone has the parts that were lately rolled back, for the cells in doubt that ask.
 	undone *lru.Cache[ID, struct{}]
 
@@ -82,10 +83,10 @@ type Manager struct {
 // New makes a cell's manager, which serves nothing until [Manager.Recover] has succeeded. Close stops it.
 func New(node *grid.Node, db Database, shared *Shared, logger *slog.Logger) *Manager {
 	m := &Manager{
-		node: node, db: db, shared: shared, logger: logger, rescan: newSignal(),
+		node: node, db: db, shared: shared, logger: logger, rescan: make(chan struct{}, 1),
 		changes: map[ID]*Change{}, parts: map[ID]*part{}, notes: map[string]*note{}, noted: map[ID]*note{}, lent: map[Session]ID{},
 	}
-	m.log.wake = newSignal()
+	m.log.wake = make(chan struct{}, 1)
 	m.undone, _ = lru.New[ID, struct{}](256) // fails only for a size below one
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.handleMessages()
@@ -101,10 +102,10 @@ func (m *Manager) Drain() {
 	m.mu.Lock()
 	m.draining = true
 	for _, n := range m.noted {
-		n.wake.raise()
+		backoff.Wake(n.wake)
 	}
 	m.mu.Unlock()
-	m.log.wake.raise()
+	backoff.Wake(m.log.wake)
 	m.waitUntil(ctx, func() bool {
 		for _, c := range m.changes {
 			if !c.reported {
@@ -207,20 +208,8 @@ func newTurn() turn   { return make(turn, 1) }
 func (t turn) take()  { t <- struct{}{} }
 func (t turn) leave() { <-t }
 
-// signal wakes a loop. It has room for one.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 // pause waits for the time to pass or the signal, which may be nil, to be raised. It reports whether ctx is still live.
-func pause(ctx context.Context, d time.Duration, wake signal) bool {
+func pause(ctx context.Context, d time.Duration, wake chan struct{}) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

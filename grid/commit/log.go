@@ -6,12 +6,13 @@ import (
 	"time"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 // decisionLog stores the decisions of the changes that a cell coordinates. One goroutine writes them,
 // so that those that come together share a commit. It is guarded by the manager's lock.
 type decisionLog struct {
-	wake     signal
+	wake     chan struct{}
 	queue    []*logWrite
 	finished []ID      // decisions to drop, which can wait for a later write
 	dropped  time.Time // when a write last dropped some
@@ -34,14 +35,14 @@ const dropAfter = 200 * time.Millisecond
 func (m *Manager) queueDecision(c *Change) *logWrite {
 	w := &logWrite{change: c, done: make(chan struct{})}
 	m.log.queue = append(m.log.queue, w)
-	m.log.wake.raise()
+	backoff.Wake(m.log.wake)
 	return w
 }
 
 // queueDrop is called with the lock held.
 func (m *Manager) queueDrop(id ID) {
 	if m.log.finished = append(m.log.finished, id); len(m.log.finished) == 1 {
-		m.log.wake.raise()
+		backoff.Wake(m.log.wake)
 	}
 }
 
@@ -114,12 +115,12 @@ func (m *Manager) writeBatch() {
 	if err == nil {
 		m.locked(func() {
 			if m.log.finished = m.log.finished[len(drop):]; len(m.log.finished) > 0 {
-				m.log.wake.raise()
+				backoff.Wake(m.log.wake)
 			}
 			m.notify()
 		})
 	} else {
-		time.AfterFunc(m.tick(), m.log.wake.raise) // for what is still to be dropped
+		time.AfterFunc(m.tick(), func() { backoff.Wake(m.log.wake) }) // for what is still to be dropped
 	}
 	// Only the database knows whether a write that was cut off has taken effect.
 	for grid.OutcomeOf(err) == grid.Unknown && len(batch) > 0 {

@@ -16,12 +16,12 @@ type note struct {
 	err    error
 	users  int
 	idle   time.Time // since when it has had no user
-	wake   signal
+	wake   chan struct{}
 }
 
 // newNote is called with the lock held, for a part that uses the note.
 func (m *Manager) newNote(stored Note, p *part) *note {
-	n := &note{Note: stored, stored: make(chan struct{}), users: 1, wake: newSignal()}
+	n := &note{Note: stored, stored: make(chan struct{}), users: 1, wake: make(chan struct{}, 1)}
 	m.noted[n.ID], p.note = n, n
 	return n
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 // stage is how far a cell's part in a change has come.
@@ -24,7 +25,7 @@ type part struct {
 	coordinator string
 	turn        turn // full while someone works on the part
 	ended       chan struct{}
-	wake        signal
+	wake        chan struct{}
 	shared      *sharedChange
 
 	// Changed only in turn; tx also under the manager's lock.
@@ -58,10 +59,10 @@ func (m *Manager) newPart(id ID, coordinator string, stage stage) *part {
 	now := time.Now()
 	p := &part{
 		id: id, coordinator: coordinator, stage: stage, heard: now, leaseEnd: now,
-		turn: newTurn(), ended: make(chan struct{}), wake: newSignal(), shared: m.shared.join(id),
+		turn: newTurn(), ended: make(chan struct{}), wake: make(chan struct{}, 1), shared: m.shared.join(id),
 	}
 	if m.parts[id] = p; stage != stageOpen {
-		p.wake.raise()
+		backoff.Wake(p.wake)
 	}
 	m.undone.Remove(id)
 	m.spawn(func() { m.tend(p) })
@@ -279,7 +280,7 @@ func (m *Manager) dropOpen(ctx context.Context, p *part) bool {
 // rollBackOpen is called in turn.
 func (m *Manager) rollBackOpen(p *part) {
 	if m.takeTx(p).Rollback(m.ctx) != nil {
-		m.rescan.raise()
+		backoff.Wake(m.rescan)
 	}
 	m.end(p, RolledBack)
 }

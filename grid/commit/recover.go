@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 // Recover takes up what the database holds of unfinished changes. Call it whenever the process has become the database's owner.
@@ -31,7 +32,7 @@ func (m *Manager) Recover(ctx context.Context) error {
 	}
 	m.recovered = true
 	m.notify()
-	m.rescan.raise()
+	backoff.Wake(m.rescan)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 func (m *Manager) serveVote(ctx context.Context, q voteRequest) (Voter, error) {
@@ -90,7 +91,7 @@ func (m *Manager) lose(p *part, why string) {
 	if now := time.Now(); p.leaseEnd.After(now) {
 		p.leaseEnd = now
 	}
-	p.wake.raise()
+	backoff.Wake(p.wake)
 	for _, other := range m.parts {
 		if other.stage == stageOpen {
 			m.spawn(func() { m.dropOpen(m.ctx, other) })
@@ -152,7 +153,7 @@ func (m *Manager) apply(ctx context.Context, p *part, decision status) {
 	} else if decision == statusRollback {
 		m.end(p, RolledBack)
 	}
-	p.wake.raise()
+	backoff.Wake(p.wake)
 }
 
 // finishVoted ends the transaction of a part that has voted. It is called in turn.

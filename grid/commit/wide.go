@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 // A change is wide if it has more cells than their connections can hold open at once. It has only one step.
@@ -61,7 +62,7 @@ func (*parked) Session() (Session, bool)                          { return 0, fa
 func (t *parked) Undo(ctx context.Context, _ int) error {
 	err := t.Rollback(ctx)
 	if err != nil {
-		t.m.rescan.raise()
+		backoff.Wake(t.m.rescan)
 	}
 	return err
 }

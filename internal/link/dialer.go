@@ -170,10 +170,7 @@ func (d *Dialer) try(ctx context.Context, side grid.Side, a *attempt) {
 		a.complaint = refusal.GetCode()
 		d.host.logger.Warn("cannot link to a neighbour", "neighbour", a.place.String(), "reason", refusal.GetMessage(), "hint", refusal.GetHint())
 	}
-	select {
-	case d.due <- struct{}{}:
-	default:
-	}
+	backoff.Wake(d.due)
 }
 
 // Rescan looks for the missing neighbours now, and waits for that or for ctx.

@@ -127,7 +127,7 @@ func (e *Endpoint) execute(ctx context.Context, r *request, a functionArgs) ([]g
 	if err != nil {
 		return nil, err
 	}
-	c, f := r.caller, calls.Function{Name: a.Function, Payload: bytesOf(a.Payload), Absolute: a.Absolute}
+	c, f := r.caller, calls.Function{Name: a.Function, Payload: bytesOf(a.Payload), Absolute: a.Absolute, ReadOnly: r.readOnly}
 	switch a.Function {
 	case "logic":
 		return e.executeLogic(ctx, r, a)

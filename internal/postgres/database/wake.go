@@ -48,10 +48,7 @@ func (db *DB) WakeAfter(topic string, xid uint64) {
 		w.open = map[uint64][]func(){}
 	}
 	w.open[xid], w.checks = append(w.open[xid], wake), 0
-	select {
-	case w.added <- struct{}{}:
-	default:
-	}
+	backoff.Wake(w.added)
 	if w.added == nil && s.ctx.Err() == nil {
 		w.added = make(chan struct{}, 1)
 		go w.run(s.ctx, s.Owner, w.added)

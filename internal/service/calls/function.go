@@ -34,6 +34,8 @@ type Function struct {
 	Payload []byte // a text[] as PostgreSQL prints it; nil is NULL
 	// Absolute gives each row the time at which it was made, and not that less the time when the call began.
 	Absolute bool
+	// ReadOnly keeps it from writing.
+	ReadOnly bool
 }
 
 // Clock says how a cell function's rows give their time.
@@ -58,11 +60,12 @@ func timestamp(text []byte, t time.Time) []byte {
 }
 
 type functionWork struct {
-	Session session
-	Name    string
-	Payload []byte
-	Clock   Clock
-	Record  transactions.Record
+	Session  session
+	Name     string
+	Payload  []byte
+	Clock    Clock
+	ReadOnly bool
+	Record   transactions.Record
 }
 
 // Execute runs a cell function on the target's cells. The rows are c, z, dt or t, and output.
@@ -87,8 +90,8 @@ func (s *Service) Execute(ctx context.Context, c caller.Caller, target grid.Targ
 	}
 	defer leave()
 	call = callOf(c, cells, session)
-	call.Commits, call.Queues = true, true
-	return functionOp.Run(ctx, s.Node, call, functionWork{session, f.Name, f.Payload, clock, transactions.NewRecord(c.Role, transactions.KindFunction, target)}, sink)
+	call.Commits, call.Queues = !f.ReadOnly, true
+	return functionOp.Run(ctx, s.Node, call, functionWork{session, f.Name, f.Payload, clock, f.ReadOnly, transactions.NewRecord(c.Role, transactions.KindFunction, target)}, sink)
 }
 
 func (s *Service) servePing(ctx context.Context, rows *rpc.Rows, clock Clock) error {
@@ -140,6 +143,9 @@ func (s *Service) serveFunction(ctx context.Context, tx *transactions.Tx, rows *
 	statement.SQL = wrap(statement.SQL, false, !w.settings.PrintsExactly())
 	call.Record.SQL = "cell_" + call.Name
 	work := postgres.Work{Mode: w.writing(), Settings: w.settings, Statements: []postgres.Statement{statement}, Record: call.Record.StatementIfWritten()}
+	if call.ReadOnly {
+		work.Mode = postgres.ReadOnly
+	}
 	result, err := w.Run(ctx, work, witnessed{rows, tx, true})
 	if err == nil {
 		if result.Recorded {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/commit"
+	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/database"
@@ -70,10 +71,10 @@ func (s *Service) change(ctx context.Context, tx *transactions.Tx, c change) err
 		switch ending {
 		case commit.Committed:
 			s.setHead(idOf(c.version))
-			s.sweepDue.raise()
+			backoff.Wake(s.sweepDue)
 		case commit.NotEnded:
 			s.DB.Logic.SetVersion(inDoubt)
-			s.followDue.raise()
+			backoff.Wake(s.followDue)
 		default:
 		}
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/base/rwlock"
 	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/rpc"
@@ -47,34 +48,24 @@ type Service struct {
 	// catalogs keeps the sweep from dropping what a load is reading.
 	catalogs  rwlock.RWLock
 	turn      rwlock.RWLock
-	sweepDue  signal
-	followDue signal
+	sweepDue  chan struct{}
+	followDue chan struct{}
 }
 
 // New makes the service. Run [Service.Follow] and [Service.Sweep] once the cell has started.
 func New(config Config) *Service {
-	s := &Service{Config: config, sweepDue: make(signal, 1), followDue: make(signal, 1)}
+	s := &Service{Config: config, sweepDue: make(chan struct{}, 1), followDue: make(chan struct{}, 1)}
 	rpc.ServeStep(s.Changes, turnOp, s.serveTurn)
 	rpc.ServeStep(s.Changes, versionOp, s.serveVersion)
 	rpc.ServeStep(s.Changes, loadOp, s.serveLoad)
 	rpc.ServeStep(s.Changes, followOp, s.serveFollow)
 	historyOp.Serve(s.Node, func(ctx context.Context, _ *grid.Task, _ rpc.None) (logic.History, error) { return s.history(ctx) })
 	scriptOp.Serve(s.Node, func(ctx context.Context, _ *grid.Task, v grid.LogicVersion) (string, error) { return s.script(ctx, v) })
-	s.DB.Listen("sweep", s.sweepDue.raise)
+	s.DB.Listen("sweep", func() { backoff.Wake(s.sweepDue) })
 	s.DB.OnConnect(func(ctx context.Context, conn *pgx.Conn) error {
-		s.sweepDue.raise()
-		s.followDue.raise()
+		backoff.Wake(s.sweepDue)
+		backoff.Wake(s.followDue)
 		return s.readHead(ctx, conn)
 	})
 	return s
-}
-
-// signal wakes a loop. It has room for one.
-type signal chan struct{}
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }

@@ -56,7 +56,7 @@ func (s *Service) Follow(ctx context.Context) {
 }
 
 // FollowNow ends the pause of a cell that could not load the grid's Logic, and may now have what that needs.
-func (s *Service) FollowNow() { s.followDue.raise() }
+func (s *Service) FollowNow() { backoff.Wake(s.followDue) }
 
 func (s *Service) lags(m *grid.Map) bool {
 	return m.Self != nil && !m.Self.AwaitsSchema && s.DB.Problem() == "" && s.DB.Logic.Version() != m.Logic

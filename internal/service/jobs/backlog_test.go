@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 // submitSingles submits jobs of one segment each, for the numbers from 1 to n.
@@ -115,7 +116,7 @@ func TestAJobDoesNotShareTheFateOfThoseItTravelsWith(t *testing.T) {
 		starts := g.countStarts(func(_ grid.Coord, n int64) (time.Duration, error) {
 			switch n {
 			case slow:
-				wake(reached)
+				backoff.Wake(reached)
 				return time.Hour, nil
 			case failing:
 				return 0, errDivision

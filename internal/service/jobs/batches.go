@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/rpc"
 )
@@ -71,7 +72,7 @@ func (b *batches) reload() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.loaded = false
-	wake(b.due)
+	backoff.Wake(b.due)
 }
 
 func (b *batches) run(ctx context.Context) {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 const (
@@ -30,7 +32,7 @@ func (h *home) runCompleter() {
 		rest, hurry := saveInterval, h.hurry
 		if err := h.withStore(h.ctx, h.sync); err != nil {
 			rest, hurry = storeRetry, nil
-			wake(h.completerDue)
+			backoff.Wake(h.completerDue)
 		}
 		select {
 		case <-h.ctx.Done():
@@ -43,7 +45,7 @@ func (h *home) runCompleter() {
 
 func (h *home) hurryIfFew() {
 	if len(h.runs)+len(h.waiting) <= fewJobs {
-		wake(h.hurry)
+		backoff.Wake(h.hurry)
 	}
 }
 
@@ -69,9 +71,9 @@ func (h *home) sync(ctx context.Context) error {
 		h.log.Warn("jobs are paused until their progress can be saved", "error", err)
 	}
 	if h.stalled = err != nil; h.stalled {
-		wake(h.completerDue)
+		backoff.Wake(h.completerDue)
 	}
-	wake(h.schedulerDue)
+	backoff.Wake(h.schedulerDue)
 	return err
 }
 
@@ -180,7 +182,7 @@ func (h *home) cancelInMemory(ids []uuid.UUID, shared map[*dispatch]bool) (found
 			}
 		}
 	}
-	wake(h.schedulerDue)
+	backoff.Wake(h.schedulerDue)
 	return found
 }
 

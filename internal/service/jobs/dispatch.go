@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 // dispatch is the leases that go to a cell in one request, and take one slot there. It is either one lease,
@@ -87,7 +88,7 @@ func (h *home) track(r *run) {
 		r.untracked, r.queue.active = false, append(r.queue.active, r)
 	}
 	r.dirty = true
-	wake(h.completerDue)
+	backoff.Wake(h.completerDue)
 }
 
 // follow sends a request to its cell and takes in the reports. It returns a fault if the segments use up an attempt.
@@ -117,7 +118,7 @@ func (h *home) follow(ctx context.Context, d *dispatch, request *leaseRequest) (
 func (h *home) takeReport(d *dispatch, report *leaseReport) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	defer wake(h.schedulerDue)
+	defer backoff.Wake(h.schedulerDue)
 	now := time.Now()
 	for _, outcome := range report.Outcomes {
 		d.answered, d.cell.refused = true, false
@@ -194,5 +195,5 @@ func (h *home) endDispatch(d *dispatch, lost *grid.Fault, cancelled bool) {
 		h.endLease(l, lost, now)
 	}
 	h.shared = slices.DeleteFunc(h.shared, func(other *dispatch) bool { return other == d })
-	wake(h.schedulerDue)
+	backoff.Wake(h.schedulerDue)
 }

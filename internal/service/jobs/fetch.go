@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/google/uuid"
+
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 // look has the home fetch the jobs that have been submitted or retried since it last did.
@@ -12,7 +14,7 @@ func (h *home) look() {
 	defer h.mu.Unlock()
 	h.mayLack = true
 	h.looks.Add(1)
-	wake(h.completerDue)
+	backoff.Wake(h.completerDue)
 	h.hurryIfFew()
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 )
 
 const (
@@ -82,13 +83,6 @@ func (h *home) start() {
 	h.look()
 }
 
-func wake(due chan struct{}) {
-	select {
-	case due <- struct{}{}:
-	default:
-	}
-}
-
 func (h *home) runScheduler() {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -121,7 +115,7 @@ func (h *home) round() time.Time {
 		for _, r := range h.runs {
 			if r.Kind == KindEach {
 				r.failAsRemoved()
-				wake(h.completerDue)
+				backoff.Wake(h.completerDue)
 			}
 		}
 		return time.Time{}
@@ -156,7 +150,7 @@ func (h *home) review(r *run, m *grid.Map, now *clock) bool {
 		r.schedule.review(now)
 	}
 	if r.dirty {
-		wake(h.completerDue)
+		backoff.Wake(h.completerDue)
 	}
 	if r.dirty && r.State.ended() {
 		h.hurryIfFew()

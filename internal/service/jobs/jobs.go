@@ -23,6 +23,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/service/jobs/task"
 )
@@ -77,7 +78,7 @@ func New(node *grid.Node, db *database.DB, config Config) *Service {
 func (s *Service) rereadDatabase() {
 	s.home.lookAgain()
 	s.batches.reload()
-	wake(s.retentionDue)
+	backoff.Wake(s.retentionDue)
 }
 
 // Run schedules the cell's jobs until ctx ends. It then hands back the segments that the cell is running

@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/rpc"
 )
@@ -44,7 +45,7 @@ func (s *Service) SetRetention(ctx context.Context, c caller.Caller, keep *strin
 func (s *Service) serveRetention(ctx context.Context, _ *grid.Task, asked retentionRequest) (keep *string, err error) {
 	var batch pgx.Batch
 	if asked.Set {
-		defer wake(s.retentionDue)
+		defer backoff.Wake(s.retentionDue)
 		batch.Queue(`INSERT INTO narugn.job_retention (keep) VALUES ($1::text::interval) ON CONFLICT (only_row) DO UPDATE SET keep = excluded.keep`, asked.Keep)
 	}
 	batch.Queue(`SELECT (SELECT keep::text FROM narugn.job_retention)`).QueryRow(func(row pgx.Row) error { return row.Scan(&keep) })
@@ -54,7 +55,7 @@ func (s *Service) serveRetention(ctx context.Context, _ *grid.Task, asked retent
 
 func (s *Service) jobEnded() {
 	if !s.expiryKnown.Load() {
-		wake(s.retentionDue)
+		backoff.Wake(s.retentionDue)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/caller"
 )
 
@@ -20,8 +21,8 @@ func (h *home) revoke(lost []caller.Identity) {
 		if slices.Contains(lost, r.submitter()) && !r.State.ended() {
 			r.finish(Failed, grid.Faultf(grid.CodeForbidden, "role %q has lost the rights that it submitted the job with", r.SubmittedBy).
 				WithHint("An admin can resume the job with job_retry."))
-			wake(h.schedulerDue)
-			wake(h.completerDue)
+			backoff.Wake(h.schedulerDue)
+			backoff.Wake(h.completerDue)
 		}
 	}
 }

@@ -196,7 +196,7 @@ func (l *leader) order(r *rollout, s *share, o order) {
 	member := s.member(l.Node.Map())
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	defer raise(l.due)
+	defer backoff.Wake(l.due)
 	delete(l.atWork, s.ID)
 	if s.notBefore = time.Now().Add(orderRetries.After(s.tries)); err != nil {
 		result = Result{Outcome: Unreachable, Problem: &Problem{Message: grid.AsFault(err).GetMessage()}}

@@ -139,11 +139,3 @@ func ask[Request, Value any](ctx context.Context, node *grid.Node, at grid.Coord
 func isUp(m *grid.Map, member *grid.Member) bool {
 	return member.Reachable && member.Problem == "" && m.At(member.At) == member
 }
-
-// raise wakes a loop whose channel has room for one.
-func raise(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
-}

@@ -100,7 +100,7 @@ func (l *leader) write(ctx context.Context, next snapshot, own bool) error {
 func (l *leader) hold(next snapshot, own bool) {
 	l.stored, l.savedAt, l.unsaved, l.urgent = next, time.Now(), false, false
 	l.Node.Publish(func(r *wire.Record) { r.Rollouts, r.WroteRollouts = next.Revision, own })
-	raise(l.due)
+	backoff.Wake(l.due)
 }
 
 // load reads the rollouts of a database that has a later revision than the process.

@@ -124,7 +124,7 @@ func (s *Service) serveWelcome(ctx context.Context, _ rpc.None) (waits bool, err
 		}
 	})
 	err = s.AwaitSchema(ctx, true)
-	raise(s.welcomed)
+	backoff.Wake(s.welcomed)
 	return err == nil, err
 }
 

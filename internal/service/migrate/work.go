@@ -11,6 +11,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/commit"
+	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/rpc"
@@ -145,7 +146,7 @@ func (s *Service) try(ctx context.Context, o order, watch *lockWatch) (result Re
 	switch problem, failed := errors.AsType[*Problem](err); {
 	case err == nil:
 		if result.Outcome = OK; !o.Welcome && s.awaitsSchema() {
-			raise(s.welcomed)
+			backoff.Wake(s.welcomed)
 		}
 	case failed:
 		s.Logger.Warn("a migration has failed", "rollout", o.Rollout, "role", o.Role, "error", problem)

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/rpc"
@@ -78,10 +79,7 @@ func (s *Service) reserved(n Notification) bool {
 }
 
 func (s *Service) wake() {
-	select {
-	case s.posted <- struct{}{}:
-	default:
-	}
+	backoff.Wake(s.posted)
 }
 
 // Run sends the outbox until ctx ends. One batch is under way at a time, which keeps the order.

@@ -27,10 +27,7 @@ const (
 )
 
 func (s *Service) markUsed() {
-	select {
-	case s.used <- struct{}{}:
-	default:
-	}
+	backoff.Wake(s.used)
 }
 
 // Prune drops the rows that changes leave behind, until ctx ends.

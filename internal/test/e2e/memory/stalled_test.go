@@ -78,9 +78,9 @@ func TestReadersThatStopHoldNobodyUp(t *testing.T) {
 				}
 			}
 		}
-		stall("the command line", cells*rowsEach, piped(func(t *testing.T) *exec.Cmd { return home.Command(t, "query", "--format", "csv", long) }))
+		stall("the command line", cells*rowsEach, piped(func(t *testing.T) *exec.Cmd { return home.Command(t, "query", "--format", "csv", local) }))
 		stall("psql", cells*rowsEach, piped(func(t *testing.T) *exec.Cmd {
-			return home.Tool(t, "psql", "-XAtq", "-v", "FETCH_COUNT=10", "-c", `SELECT * FROM query($$`+long+`$$) AS t(c cds, n int, v text)`)
+			return home.Tool(t, "psql", "-XAtq", "-v", "FETCH_COUNT=10", "-c", `SELECT * FROM query($$`+local+`$$) AS t(c cds, n int, v text)`)
 		}))
 	}, testgrid.Flags("--pool", "5"))
 }

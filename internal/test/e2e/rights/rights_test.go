@@ -143,6 +143,12 @@ func TestAUsersWorkHasOnlyWhatIsGranted(t *testing.T) {
 	clerk.Fails("42501", `SELECT exec('CREATE TABLE narugn_logic.mine ()')`)
 }
 
+func TestAReadOnlyCallersFunctionCannotWrite(t *testing.T) {
+	reader := as(t, "clerk", `SET default_transaction_read_only = on`)
+	assert.Equal(t, "clerk", reader.Row(whoRuns))
+	reader.Fails("25006", `SELECT execute_sync('run', $$INSERT INTO open_t VALUES ('y')$$)`)
+}
+
 func TestRowSecuritySeesForwardedSettings(t *testing.T) {
 	const read = `SELECT sum(id) FROM query('TABLE accounts') AS t(c cds, id int)`
 	clerk := as(t, "clerk", `SET narugn.forward = 'app.user_id'`, `SET app.user_id = 3`)

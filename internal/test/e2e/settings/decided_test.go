@@ -85,9 +85,9 @@ func TestAJobsStoredSettingsCannotChangeItsRole(t *testing.T) {
 		`{"Session_Authorization": "postgres"}`: "SQLSTATE 22023",
 		`{"narugn.inside": "off"}`:              "SQLSTATE 22023",
 	} {
-		id := a.Row(`SELECT narugn._job_add_user(jsonb_populate_record(NULL::narugn.job, jsonb_build_object('settings', $1::text::jsonb) ||
+		id := a.Row(`SELECT (narugn._job_add(jsonb_populate_record(NULL::narugn.job, jsonb_build_object('settings', $1::text::jsonb) ||
 			'{"kind": "range", "task": "value", "is_logic": true, "lo": 1, "hi": 1, "payload": ["SELECT current_user::text"],
-			  "min_cells": 1, "attempts": 1, "pause": "0"}'), NULL)`, settings)
+			  "min_cells": 1, "attempts": 1, "pause": "0"}'), NULL))[1], narugn._wake('jobs')`, settings)[:36]
 		assert.Equal(t, want, ask(t, a.Conn, `SELECT job_wait($1)`, id), settings)
 	}
 }
