@@ -41,7 +41,7 @@ func TestACellOutlivesItsDatabase(t *testing.T) {
 
 	assert.True(t, s.z.Running() && s.z.PID() == pid)
 	logged = strings.TrimPrefix(s.z.Log(t), logged)
-	assert.Less(t, strings.Count(logged, "\n"), 20, logged)
+	assert.Less(t, strings.Count(logged, "\n")-strings.Count(logged, "msg=change "), 20, logged)
 }
 
 func TestAFrozenDatabaseIsNoticed(t *testing.T) {

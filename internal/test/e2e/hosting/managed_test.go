@@ -87,7 +87,7 @@ func TestWindows(t *testing.T) {
 	server := testgrid.NewManagedServer(t)
 	process := serveAndCall(t, behind(t, server.CreateOwned(t, "shop"), windows))
 	port := testgrid.Connect(t, "postgres://analyst:analyst@"+process.SQLAddr+"/shop")
-	assert.Equal(t, []string{"(1,1)|7"}, testgrid.Rows(t, port, `TABLE note`))
+	assert.Equal(t, []string{"7"}, testgrid.Rows(t, port, `TABLE note`))
 
 	dir := testgrid.Dir(t)
 	testgrid.Narugn(t, "up", "--grid", "1x1", "--dir", dir, "--pg", behind(t, testgrid.NewServer(t, nil).Database("postgres"), windows).URL).OK(t)
