@@ -252,9 +252,9 @@ func (p *planner) merge(s *source, a, b *node) *node {
 	if x, y := p.column(a), p.column(b); x != nil && y != nil && x.typ != 0 && x.typ == y.typ {
 		return a
 	}
-	// It has the type that the two have in common.
+	// It has the type that the two have in common. Only an array's description tells a domain from its base type.
 	common := sql("CASE WHEN true THEN $1 ELSE $2 END", a, b)
-	if columns, err := p.describeValues(a, common); err != nil || columns[0].OID == columns[1].OID {
+	if columns, err := p.describeValues(sql("ARRAY[$1]", a), sql("ARRAY[$1]", common)); err != nil || columns[0].OID == columns[1].OID {
 		return a
 	}
 	return common

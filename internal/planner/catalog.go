@@ -47,6 +47,7 @@ type Names struct {
 	Special bool
 
 	nested, now bool // it has a SELECT; it asks the time
+	arrays      bool // it makes an array
 	inFrom      []Name
 	seen        map[any]bool
 }
@@ -82,6 +83,10 @@ func (n *Names) note(part any) {
 	case *ast.FuncCall:
 		add(n, &n.Functions, nameOf(part.Funcname))
 		n.now = n.now || isNow(part)
+	case *ast.A_ArrayExpr:
+		n.arrays = true
+	case *ast.SubLink:
+		n.arrays = n.arrays || part.SubLinkType == ast.SubLinkType_ARRAY_SUBLINK
 	case *ast.SQLValueFunction:
 		n.now = n.now || clocks[part.Op].typeName != ""
 	case *ast.A_Expr:

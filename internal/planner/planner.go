@@ -133,6 +133,9 @@ type Type struct {
 	Collation string
 	// Nested says that its binary form holds the numbers of other types, and Pseudo that no table can have it.
 	Nested, Pseudo bool
+	// Domain is the name of the value's domain, if it has one and must keep it. Overloaded says that this has operators of its own.
+	Domain     string
+	Overloaded bool
 }
 
 // BuiltIn reports whether the type has the same number in every database.
@@ -271,7 +274,7 @@ func (p *planner) recode(q *query, scan *Step) {
 		p.plan.Recoded = p.combine(q, p.plan.Columns)
 	case nested && !records:
 		step := *scan
-		step.Columns = must(p.db.Types(step.SQL, p.paramOIDs(), len(step.Columns)))
+		step.Columns = withoutDomains(must(p.db.Types(step.SQL, p.paramOIDs(), len(step.Columns))))
 		p.plan.Recoded = &Program{Steps: []*Step{&step}, SQL: "TABLE " + step.Name}
 	}
 }

@@ -103,6 +103,9 @@ func (p *planner) typesOf(sql string, columns int) []Type {
 	if slices.ContainsFunc(types, func(t Type) bool { return t.Pseudo }) {
 		panic(failure{errRecord})
 	}
+	if !p.seesDomains() {
+		return withoutDomains(types)
+	}
 	return types
 }
 

@@ -22,7 +22,7 @@ func (p *planner) value(n *node) *node {
 		t := p.typesOf(deparse(e.query(whole, nil)), 1)[0]
 		program := p.combine(whole, nil)
 		p.plan.Values = append(p.plan.Values, program)
-		template := "$1::" + t.SQL
+		template := t.InDomain("$1::" + t.SQL)
 		if t.Collation != "" {
 			template = "(SELECT " + template + " COLLATE " + t.Collation + ")"
 		}

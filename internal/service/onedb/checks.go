@@ -43,6 +43,10 @@ func (r *run) checksFor(db *database, step *planner.Step, gathered bool, params 
 		if t.Collation != "" && slices.Contains(step.Ordered, i) {
 			collation, named = collationOfColumn(i), literal(t.Collation)
 		}
+		if t.Domain != "" {
+			types = append(types, typeOfColumn(i)+"::pg_catalog.text")
+			onLogin = append(onLogin, "pg_catalog.to_regtype("+literal(t.Domain)+")::pg_catalog.text")
+		}
 		switch {
 		case t.BuiltIn() && collation == "NULL":
 		case gathered:

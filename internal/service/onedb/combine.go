@@ -122,17 +122,22 @@ func (r *run) runCombined(program *planner.Program, steps []*gathered, query cal
 
 // rows returns the query that has the rows between two marks, whose parameters it adds to a statement.
 func (g *gathered) rows(s *postgres.Statement, from, to mark) string {
-	list := make([]string, len(g.columns))
+	list, inDomains := make([]string, len(g.columns)), make([]string, len(g.columns))
 	for i, t := range g.step.Columns {
 		if list[i] = "pg_catalog.unnest(" + g.array(s, i, from, to) + ")"; element(t) != t.OID {
 			list[i] += "::" + t.SQL
 		}
+		label := " AS " + columnName(i)
 		if t.Collation != "" {
-			list[i] += " COLLATE " + t.Collation
+			label = " COLLATE " + t.Collation + label
 		}
-		list[i] += " AS " + columnName(i)
+		list[i], inDomains[i] = list[i]+label, t.InDomain(columnName(i))+label
 	}
-	return "SELECT " + strings.Join(list, ", ")
+	sql := "SELECT " + strings.Join(list, ", ")
+	if slices.ContainsFunc(g.step.Columns, func(t planner.Type) bool { return t.Domain != "" }) {
+		return "SELECT " + strings.Join(inDomains, ", ") + " FROM (" + sql + ") AS base"
+	}
+	return sql
 }
 
 // table returns the statements that put the rows in a temporary table, which ends with the combining transaction.

@@ -30,7 +30,8 @@ var collatable = []uint32{pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID, p
 const typesSQL = `WITH RECURSIVE base(asked, id) AS (SELECT id, id FROM pg_catalog.unnest($1::pg_catalog.oid[]) AS id
 	UNION ALL SELECT asked, typbasetype FROM base JOIN pg_catalog.pg_type ON oid = id WHERE typtype = 'd')
 	SELECT asked, id, pg_catalog.format_type(id, -1), pg_catalog.format_type(asked, -1), typcollation <> 0,
-	       id >= 10000 AND (typtype NOT IN ('b', 'e') OR typcategory = 'A'), typtype = 'p' AND typname <> 'void'
+	       id >= 10000 AND (typtype NOT IN ('b', 'e') OR typcategory = 'A'), typtype = 'p' AND typname <> 'void',
+	       asked <> id AND EXISTS (SELECT FROM pg_catalog.pg_operator WHERE asked IN (oprleft, oprright))
 	  FROM base JOIN pg_catalog.pg_type ON oid = id WHERE typtype <> 'd'`
 
 // database is the model cell as the planner asks it.
@@ -71,7 +72,7 @@ func (d *database) learn(oids []uint32) error {
 		d.types = map[uint32]typeFacts{}
 	}
 	for _, row := range a.rows {
-		d.types[atoi(row[0])] = typeFacts{planner.Type{OID: atoi(row[1]), SQL: row[2], Nested: row[5] == "t", Pseudo: row[6] == "t"}, row[3], row[4] == "t"}
+		d.types[atoi(row[0])] = typeFacts{planner.Type{OID: atoi(row[1]), SQL: row[2], Nested: row[5] == "t", Pseudo: row[6] == "t", Overloaded: row[7] == "t"}, row[3], row[4] == "t"}
 	}
 	return err
 }
@@ -150,6 +151,9 @@ func (d *database) Types(sql string, params []uint32, columns int) ([]planner.Ty
 		t := d.typeOf(oid)
 		if types[i] = t.Type; t.collatable {
 			types[i].Collation = collations[i]
+		}
+		if t.OID != oid {
+			types[i].Domain = t.ownName
 		}
 	}
 	return types, nil

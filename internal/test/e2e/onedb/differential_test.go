@@ -46,12 +46,16 @@ func TestRandomStatements(t *testing.T) {
 			oracle.Exec(rows.forOracle() + "INSERT INTO cells VALUES ('" + cell.At.String() + "'); ANALYZE ta, tb, tc, cells")
 		}
 		grid.Exec(fmt.Sprintf("SET search_path = s%d", seed))
-		enums := [2]string{grid.Row("SELECT 'level'::regtype::oid"), oracle.Row("SELECT 'level'::regtype::oid")}
+		types := map[string]string{}
+		for _, name := range []string{"level", "reference[]"} {
+			const number = "SELECT $1::text::regtype::oid"
+			types[grid.Row(number, name)] = oracle.Row(number, name)
+		}
 		for i := 0; i < statementsPerSchema && done < *statements && failures < 5; i, done = i+1, done+1 {
 			if gen.gridJoins = i >= statementsPerSchema*2/3; i%(statementsPerSchema/3) == 0 {
 				grid.Exec("SET narugn.joins = " + map[bool]string{false: "cell", true: "grid"}[gen.gridJoins])
 			}
-			outcome := compare(t, grid.Conn.PgConn(), oracle.Conn.PgConn(), gen.statement(), enums)
+			outcome := compare(t, grid.Conn.PgConn(), oracle.Conn.PgConn(), gen.statement(), types)
 			if counts[outcome]++; outcome == "wrong" {
 				failures++
 				t.Logf("that was statement %d of -seed %d, with narugn.joins = grid: %t", i+1, seed, gen.gridJoins)
@@ -67,7 +71,8 @@ func TestRandomStatements(t *testing.T) {
 	require.Greater(t, counts["equal, with rows"], *statements/2, "most statements must prove something")
 }
 
-func compare(t *testing.T, grid, oracle *pgconn.PgConn, s statement, enums [2]string) string {
+// compare is given the oracle's number for each of the grid's own types.
+func compare(t *testing.T, grid, oracle *pgconn.PgConn, s statement, types map[string]string) string {
 	want, oracleErr := ask(t, oracle, s.forOracle())
 	got, err := ask(t, grid, s.forGrid())
 	about := fmt.Sprintf("\nthe grid:   %s\nthe oracle: %s\n%s", s.forGrid(), s.forOracle(), testgrid.Explain(err))
@@ -86,7 +91,7 @@ func compare(t *testing.T, grid, oracle *pgconn.PgConn, s statement, enums [2]st
 		return "wrong"
 	}
 	for i, oid := range got.Types {
-		if fmt.Sprint(oid) == enums[0] && fmt.Sprint(want.Types[i]) == enums[1] {
+		if i < len(want.Types) && types[fmt.Sprint(oid)] == fmt.Sprint(want.Types[i]) {
 			got.Types[i] = want.Types[i]
 		}
 	}

@@ -69,12 +69,13 @@ func (g *generator) chance(percent int) bool { return g.IntN(100) < percent }
 func (g *generator) kind() kind { return pick(g, integer, integer, kind(g.IntN(int(kinds)))) }
 
 func (g *generator) schema() both {
-	sql := `CREATE TYPE level AS ENUM ('low', 'mid', 'high'); CREATE AGGREGATE total(int) (SFUNC = int4pl, STYPE = int);
+	sql := `CREATE TYPE level AS ENUM ('low', 'mid', 'high'); CREATE DOMAIN reference AS int CHECK (VALUE >= 0);
+		CREATE AGGREGATE total(int) (SFUNC = int4pl, STYPE = int);
 		CREATE FUNCTION bump(int) RETURNS int IMMUTABLE RETURN $1 + 1;`
 	g.columns = map[string][]value{}
 	for _, table := range tables {
 		g.columns[table] = []value{{"id", integer}, {"ref", integer}}
-		sql += "CREATE TABLE " + table + " (id int ⟪PRIMARY KEY⟫, ref int"
+		sql += "CREATE TABLE " + table + " (id int ⟪PRIMARY KEY⟫, ref reference"
 		for i, k := range g.Perm(int(kinds))[:3+g.IntN(5)] {
 			g.columns[table] = append(g.columns[table], value{fmt.Sprint("v", i), kind(k)})
 			sql += fmt.Sprintf(", v%d %s", i, typeNames[k])
@@ -175,6 +176,7 @@ func (g *generator) aggregate(at *rows, k kind, anyType bool) string {
 			"round(("+pick(g, "covar_pop", "regr_avgx", "regr_sxy", "regr_count")+"("+arg(float)+", "+arg(integer)+")"+filter+")::numeric, 7)",
 			"percentile_cont(0.5) WITHIN GROUP (ORDER BY "+arg(exact)+")"+filter,
 			"array_agg("+x+" ORDER BY "+x+" DESC)"+filter,
+			"pg_typeof(array_agg("+x+"))::text",
 			"avg("+arg(integer)+" * interval '1 hour')"+filter,
 			"count(DISTINCT ("+arg(integer)+", "+arg(text)+"))"+filter,
 		)
