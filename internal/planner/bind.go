@@ -41,6 +41,9 @@ func (p *planner) bind(s *ast.SelectStmt, outer *scope) *query {
 	if q.distinct = len(s.DistinctClause) == 1 && s.DistinctClause[0].GetNode() == nil; !q.distinct {
 		q.distinctOn = mapAll(s.DistinctClause, func(n *node) *node { return p.sortKey(n, in) })
 	}
+	if q.distinct {
+		reliesOnNames(q.starred)
+	}
 	if q.ties = s.LimitOption == ast.LimitOption_LIMIT_OPTION_WITH_TIES; !s.LimitCount.GetAConst().GetIsnull() {
 		q.limit = p.expression(s.LimitCount, in)
 	}
@@ -59,6 +62,7 @@ func (p *planner) setOperation(s *ast.SelectStmt, left, right *query) *query {
 		p.lost(-1, "a set operation")
 		return left
 	}
+	reliesOnOrder(slices.Concat(left.starred, right.starred))
 	for _, t := range left.targets {
 		q.targets = append(q.targets, target{name: t.name})
 	}

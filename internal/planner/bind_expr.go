@@ -15,10 +15,19 @@ func (p *planner) expression(n *node, in *scope) *node {
 	case nil:
 		return n
 	case *ast.Node_ColumnRef:
-		return p.resolve(in, v.ColumnRef)
+		return p.usedWhole(p.resolve(in, v.ColumnRef))
 	case *ast.Node_AIndirection:
 		if ref := p.rowReference(v.AIndirection, in); ref != nil {
-			return p.resolve(in, ref)
+			return p.usedWhole(p.resolve(in, ref))
+		}
+		if ref := v.AIndirection.Arg.GetColumnRef(); ref != nil && v.AIndirection.Indirection[0].GetString_() != nil {
+			// A field is found by its name, wherever the type has it.
+			return mapChildren(n, func(child *node) *node {
+				if child == v.AIndirection.Arg {
+					return p.resolve(in, ref)
+				}
+				return p.expression(child, in)
+			})
 		}
 	case *ast.Node_SubLink:
 		return p.bindLink(n, in)
@@ -28,8 +37,8 @@ func (p *planner) expression(n *node, in *scope) *node {
 		row := shallow(v.RowExpr)
 		row.Args = nil
 		for _, arg := range v.RowExpr.Args {
-			fields, _, isStar := p.expandStar(arg, in)
-			if !isStar {
+			fields, from, isStar := p.expandStar(arg, in)
+			if p.usedAsRow(fields, from); !isStar {
 				fields = []field{{value: p.expression(arg, in)}}
 			}
 			for _, f := range fields {
@@ -54,6 +63,9 @@ func (p *planner) bindLink(n *node, in *scope) *node {
 	id, link := p.ids.of(n), shallow(n.GetSubLink())
 	link.Testexpr = p.expression(link.Testexpr, in)
 	q := p.bind(link.Subselect.GetSelectStmt(), in) // Each copy has its own edits to note.
+	if link.Testexpr != nil {
+		reliesOnOrder(q.starred)
+	}
 	if in.links[id] == nil {
 		if in.links == nil {
 			in.links = map[int]*node{}

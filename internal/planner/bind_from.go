@@ -73,7 +73,9 @@ func (p *planner) queryRelation(s *source, name string, renames []*node) *relati
 }
 
 func (r *relation) renamed(renames []*node) *relation {
-	r.fields = slices.Clone(r.fields)
+	if r.fields = slices.Clone(r.fields); len(renames) > 0 {
+		reliesOnOrder(starredIn(r.source))
+	}
 	for i, name := range texts(renames[:min(len(renames), len(r.fields))]) {
 		r.fields[i].name = name
 	}
@@ -190,6 +192,9 @@ func (p *planner) bindJoin(join *ast.JoinExpr, in *scope, before namespace) (*so
 	right, r := p.bindItem(join.Rarg, in, before.and(l))
 	s, known := newJoin(join.Jointype, left, right), l.and(r)
 	using := texts(join.UsingClause)
+	if join.IsNatural {
+		reliesOnNames(starredIn(s))
+	}
 	for _, f := range l.fields {
 		if join.IsNatural && fieldNamed(r.fields, f.name) != nil {
 			using = append(using, f.name)

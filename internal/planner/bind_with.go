@@ -49,8 +49,10 @@ func (p *planner) useCTE(c *cte, alias string) *relation {
 		return p.workTable(c, alias)
 	}
 	q := p.bindCTE(c)
-	q.uses++
-	return p.queryRelation(p.subquery(q, alias), alias, c.raw.Aliascolnames)
+	q.uses, q.once = q.uses+1, q.traits.volatile
+	s := p.subquery(q, alias)
+	p.keepOnLogin(s)
+	return p.queryRelation(s, alias, c.raw.Aliascolnames)
 }
 
 func (p *planner) bindCTE(c *cte) *query {

@@ -46,10 +46,11 @@ type Names struct {
 	// Special says that it may use a hidden column or all_cells.
 	Special bool
 
-	nested, now bool // it has a SELECT; it asks the time
-	arrays      bool // it makes an array
-	inFrom      []Name
-	seen        map[any]bool
+	nested, now      bool // it has a SELECT; it asks the time
+	arrays           bool // it makes an array
+	with, everywhere bool // it has a WITH; it has all_cells
+	inFrom           []Name
+	seen             map[any]bool
 }
 
 var (
@@ -75,7 +76,9 @@ func (n *Names) note(part any) {
 	case *ast.RangeVar:
 		name, everywhere := tableName(part)
 		add(n, &n.Tables, name)
-		n.Special = n.Special || everywhere
+		n.Special, n.everywhere = n.Special || everywhere, n.everywhere || everywhere
+	case *ast.CommonTableExpr:
+		n.with = true
 	case *ast.RangeFunction:
 		for _, call := range callsOf(part) {
 			add(n, &n.inFrom, nameOf(call.Funcname))
@@ -120,6 +123,9 @@ func (n *Names) Calls(name string) bool {
 	return slices.ContainsFunc(n.Functions, func(f Name) bool { return f.Name == name })
 }
 
+// LooksIntoViews reports whether the statement's plan depends on what its views do.
+func (n *Names) LooksIntoViews(gridJoins bool) bool { return gridJoins || n.everywhere || n.with }
+
 // Catalog is what a database has under a statement's [Names], for one caller.
 type Catalog struct {
 	// Tables lacks those that do not exist.
@@ -136,6 +142,9 @@ type Table struct {
 	// System says that it is one of PostgreSQL's catalogs.
 	System  bool
 	Columns []TableColumn
+	// These are of a view, and are needed only if [Names.LooksIntoViews].
+	// Combines says that it does more than filter and project one table.
+	Combines, Volatile bool
 }
 
 // TableColumn is a column of a [Table].

@@ -15,8 +15,11 @@ type emitter struct {
 	// sketch, if set, has it write SQL that is only to be described, and collects the parameters which that uses.
 	sketch map[int32]bool
 	// inline leaves the subqueries that are values of the whole grid where they stand.
-	inline  bool
-	starred []Name
+	inline bool
+	tables []*source // those that it has written
+	// with, if set, takes the volatile WITH queries, which are hoisted.
+	with    *ast.WithClause
+	hoisted []*query
 }
 
 func (p *planner) emitter() *emitter { return &emitter{planner: p} }
@@ -125,6 +128,9 @@ func (e *emitter) bareSource(s *source) *node {
 		}
 		return oliphant.MakeJoinExprNode(s.join, e.source(s.left), e.source(s.right), on)
 	case querySource:
+		if s.query.once && e.sketch == nil {
+			return e.once(s)
+		}
 		return subselect(e.query(s.query, nil), s.alias, lateral)
 	case valuesSource:
 		rows := newSelect()
@@ -138,9 +144,7 @@ func (e *emitter) bareSource(s *source) *node {
 		}
 		return rangeVar(workName(s.recursion), s.alias, true)
 	}
-	if s.starred && !slices.Contains(e.starred, s.name) {
-		e.starred = append(e.starred, s.name)
-	}
+	e.tables = append(e.tables, s)
 	return e.expression(s.raw)
 }
 
@@ -162,10 +166,15 @@ func (e *emitter) recursion(r *source) *ast.SelectStmt {
 		cte.CycleClause = shallow(cycle)
 		cte.CycleClause.CycleColList = mapAll(cycle.CycleColList, byPosition)
 	}
+	return readAll(&ast.WithClause{Recursive: true, Ctes: []*node{{Node: &ast.Node_CommonTableExpr{CommonTableExpr: cte}}}}, workName(r))
+}
+
+// readAll returns WITH … SELECT * FROM name.
+func readAll(with *ast.WithClause, name Name) *ast.SelectStmt {
 	s := newSelect()
-	s.WithClause = &ast.WithClause{Recursive: true, Ctes: []*node{{Node: &ast.Node_CommonTableExpr{CommonTableExpr: cte}}}}
+	s.WithClause = with
 	s.TargetList = []*node{oliphant.MakeResTargetNodeWithVal(oliphant.MakeColumnRefNode([]*node{oliphant.MakeAStarNode()}, -1), -1)}
-	s.FromClause = []*node{rangeVar(workName(r), cte.Ctename, true)}
+	s.FromClause = []*node{rangeVar(name, name.Name, true)}
 	return s
 }
 

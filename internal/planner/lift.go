@@ -53,7 +53,10 @@ func (b *block) rewrite(n *node, rows *cell, child func(*node) *node) *node {
 	}
 	q := b.linked(n)
 	if q == nil {
-		if b.ownTraits(n).bound {
+		switch own := b.ownTraits(n); {
+		case b.gatherWith && rows != nil && (own.bound || own.local && n.GetSqlvalueFunction() == nil):
+			panic(failure{errRepeated}) // The row's cell should compute this, and no longer has the row.
+		case own.bound:
 			b.refuseUnbound(n)
 		}
 		return mapChildren(n, child)

@@ -106,6 +106,9 @@ func (p *planner) classifyLeaf(s *source) {
 	}
 	s.traits = p.traitsOf([]*node{s.raw})
 	p.enclose(&s.traits, nil)
+	if table := p.catalog.Tables[s.name]; table != nil && table.Volatile {
+		s.traits.volatile = true
+	}
 	switch {
 	case s.kind != tableSource && !s.users:
 		if s.traits.reads() {

@@ -13,6 +13,7 @@
 package planner
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/narugn/narugn/grid"
@@ -95,8 +96,8 @@ type Step struct {
 	Filter string
 	// Ordered are the columns by which the cells have already chosen rows, so all must sort them alike.
 	Ordered []int
-	// Starred are the tables whose * has been written out, so all cells must have the same columns.
-	Starred []Name
+	// Layouts are what all cells must agree on about its tables.
+	Layouts []Layout
 	// Repeated says that the rows are read again for each row of an outer query, which finds them by Keys.
 	Repeated bool
 	Keys     []int
@@ -157,8 +158,7 @@ type planner struct {
 	statement *Statement
 	catalog   *Catalog
 	db        Database
-	// gatherOnly leaves out every push-down but filters and plain columns.
-	gatherOnly bool
+	caution
 
 	binder
 	splitter
@@ -166,6 +166,14 @@ type planner struct {
 	known  map[*node]*traits
 	plan   *Plan
 	budget int
+}
+
+// caution is what an attempt does without, since an earlier one has failed.
+type caution struct {
+	// gatherOnly leaves out every push-down but filters and plain columns.
+	gatherOnly bool
+	// gatherWith gathers the rows of each volatile WITH query.
+	gatherWith bool
 }
 
 // failure ends an attempt, from however deep in the tree.
@@ -194,18 +202,22 @@ func (s *Statement) Plan(catalog *Catalog, db Database, options Options) (*Plan,
 	if !s.Writes && s.OnLogin(catalog) {
 		return &Plan{Kind: Login}, nil
 	}
-	plan, err := s.attempt(catalog, db, options, false)
-	if err == errRecord { //nolint:errorlint // It is never wrapped.
-		// The fields of a record can be gathered where the record cannot.
-		return s.attempt(catalog, db, options, true)
+	for tried := (caution{}); ; {
+		switch plan, err := s.attempt(catalog, db, options, tried); {
+		case errors.Is(err, errRecord) && !tried.gatherOnly:
+			tried.gatherOnly = true // The fields of a record can be gathered where the record cannot.
+		case errors.Is(err, errRepeated) && !tried.gatherWith:
+			tried.gatherWith = true
+		default:
+			return plan, err
+		}
 	}
-	return plan, err
 }
 
-func (s *Statement) attempt(catalog *Catalog, db Database, options Options, gatherOnly bool) (plan *Plan, err error) {
+func (s *Statement) attempt(catalog *Catalog, db Database, options Options, caution caution) (plan *Plan, err error) {
 	defer rescue(&err)
 	p := &planner{
-		Options: options, statement: s, catalog: catalog, db: db, gatherOnly: gatherOnly,
+		Options: options, statement: s, catalog: catalog, db: db, caution: caution,
 		binder: newBinder(), splitter: newSplitter(), known: map[*node]*traits{}, plan: &Plan{Kind: Scan}, budget: maxWork,
 	}
 	if s.Writes {
@@ -250,9 +262,9 @@ func (p *planner) planScan(q *query) {
 	// Under grid joins, a subquery that is still here is a value of the whole grid.
 	p.plan.Verbatim = q == nil || len(p.edits) == 0 && !p.usesNow && !p.hasUserParams() && (!p.GridJoins || !q.traits.sublink)
 	if !p.plan.Verbatim {
-		e := p.emitter()
-		step.SQL, step.Starred = deparse(e.query(q, p.plan.Columns)), e.starred
+		step.SQL = p.emitter().forCells(q, p.plan.Columns)
 	}
+	step.Layouts = p.layouts(p.sources, !p.plan.Verbatim)
 	if q != nil {
 		step.Filter = p.filterSQL(p.cellFilter(q))
 	}
@@ -271,6 +283,7 @@ func (p *planner) recode(q *query, scan *Step) {
 		// A record whose fields cannot be gathered comes as the cells write it.
 		var ignored error
 		defer rescue(&ignored)
+		clear(p.evaluated) // It runs in place of the scan.
 		p.plan.Recoded = p.combine(q, p.plan.Columns)
 	case nested && !records:
 		step := *scan

@@ -34,6 +34,7 @@ type query struct {
 	starred          []*source
 	extras           map[hidden]int // the targets that are hidden columns
 	uses             int            // of a WITH query
+	once             bool           // it is a volatile WITH query
 	location         int32
 
 	class
@@ -72,7 +73,9 @@ type source struct {
 	raw *node
 	// everywhere says that it meets the rows of every cell, and users that it is a user's function.
 	everywhere, users bool
-	starred           bool
+	// starred says that its * is in the result, and relies what else the statement takes for granted of it.
+	starred bool
+	relies  Layout
 
 	query     *query
 	recursion *source // of a work table

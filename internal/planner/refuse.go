@@ -72,6 +72,9 @@ func (p *planner) refuseSource(s *source, inCell bool) {
 		p.refuseLinks(s.on, inCell || s.belongs)
 	case s.query != nil:
 		p.refuse(s.query, inCell || s.joined || s.follows)
+	case s.kind == tableSource && s.everywhere && p.catalog.Tables[s.name].Combines:
+		panic(failure{p.refusal(-1, "view %s runs in each cell, and does more than filter one table, so it cannot see the rows of every cell", s.name).
+			WithHint("Write the view's query out in the statement. For each cell's own rows of the view, use it with no all_cells and with narugn.joins = 'cell'.")})
 	default:
 		p.refuseLinks([]*node{s.raw}, inCell || s.belongs || s.follows)
 	}

@@ -184,6 +184,10 @@ func (p *planner) resolve(in *scope, ref *ast.ColumnRef) *node {
 		if value := p.lookUp(r.fields, []*source{r.source}, name, ref); value != nil {
 			return value
 		}
+		if p.unknown == nil { // If PostgreSQL accepts it, it is a function of the row.
+			p.unknown = p.refusal(ref.Location, "the grid cannot plan a function that is written as a column").
+				WithHint("Write it as a call: %s(%s).", Quote(name), Quote(r.name))
+		}
 	}
 	return p.lost(ref.Location, "the name "+Quote(name))
 }
@@ -193,7 +197,7 @@ func isStar(parts []*node) bool { return len(parts) > 0 && parts[len(parts)-1].G
 // wholeRow returns a relation's row as one value.
 func (p *planner) wholeRow(r *relation) *node {
 	s := r.source
-	if s.kind == tableSource || s.kind == functionSource {
+	if p.usedAsRow(r.fields, s); s.kind == tableSource || s.kind == functionSource {
 		return p.namedColumn(s, column{wholeRow: true})
 	}
 	fields := &query{named: true, visible: len(r.fields)}

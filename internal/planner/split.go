@@ -10,6 +10,8 @@ import (
 type splitter struct {
 	program *Program
 	shared  map[*query]string // the WITH queries that the program has
+	// evaluated has the WITH queries that some part of the answer computes.
+	evaluated map[*query]bool
 	// unitOf has the unit that gathers each source, and used the columns of other sources that are needed.
 	unitOf map[*source]*unit
 	used   map[*column]bool
@@ -20,7 +22,7 @@ type splitter struct {
 }
 
 func newSplitter() splitter {
-	return splitter{unitOf: map[*source]*unit{}, used: map[*column]bool{}, combined: map[*query]bool{}, values: map[*query]*node{}}
+	return splitter{evaluated: map[*query]bool{}, unitOf: map[*source]*unit{}, used: map[*column]bool{}, combined: map[*query]bool{}, values: map[*query]*node{}}
 }
 
 // combine returns the program that computes a query on the login cell.
@@ -195,7 +197,14 @@ func (b *block) open(s, out *source, outer *cell) *source {
 		whole = newJoin(ast.JoinType_JOIN_INNER, cells.reader, out)
 	}
 	b.later = append(b.later, func() {
-		if q.uses > 1 && outer == nil && len(q.traits.free) == 0 {
+		switch correlated := len(q.traits.free) > 0; {
+		case q.once && correlated && q.uses > 1:
+			panic(failure{errRepeated})
+		case correlated:
+		case q.once && outer != nil && q.traits.own:
+			out.query = b.sharedInCell(q, outer)
+			return
+		case q.once || q.uses > 1 && outer == nil:
 			out.kind, out.raw = tableSource, rangeVar(Name{Name: b.share(q)}, s.alias, true)
 			return
 		}
@@ -204,6 +213,7 @@ func (b *block) open(s, out *source, outer *cell) *source {
 			defer func() { b.repeats-- }()
 		}
 		out.query = b.split(q, outer, func(i int) bool { return q.named || i < len(s.columns) && b.used[b.column(s.columns[i])] })
+		out.query.once = q.once
 	})
 	return whole
 }
@@ -211,7 +221,7 @@ func (b *block) open(s, out *source, outer *cell) *source {
 // share computes a WITH query once for all its uses, and returns its name.
 func (p *planner) share(q *query) string {
 	if p.shared[q] == "" {
-		if q.belongs {
+		if p.evaluate(q); q.belongs {
 			p.queryHidden(q, hiddenCell)
 		}
 		text := deparse(p.emitter().query(p.split(q, nil, nil), nil))

@@ -105,6 +105,8 @@ func (p *planner) ownTraits(n *node) *traits {
 	case *ast.Node_TypeCast:
 		name := nameOf(v.TypeCast.TypeName.Names)
 		t.bound, t.local = p.catalog.Casts[name], strings.HasPrefix(name.Name, "reg") && v.TypeCast.Arg.GetAConst() == nil
+	case *ast.Node_RangeTableSample:
+		t.volatile = v.RangeTableSample.Repeatable == nil
 	case *ast.Node_CollateClause:
 		t.collate = true
 	}

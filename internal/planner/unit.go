@@ -1,6 +1,9 @@
 package planner
 
-import "slices"
+import (
+	"reflect"
+	"slices"
+)
 
 // unit is a part of a query that the cells compute. Its columns are added as the rest of the query asks for them.
 type unit struct {
@@ -84,10 +87,13 @@ func (b *block) finish(u *unit) {
 
 func (b *block) step(u *unit) *Step {
 	e := b.emitter()
-	step := &Step{SQL: deparse(e.query(u.query, nil)), Ordered: u.ordered, Repeated: b.repeats > 0, Keys: u.keys}
-	step.Starred, step.Filter = e.starred, b.filterSQL(b.rowFilter(u.query))
+	step := &Step{SQL: e.forCells(u.query, nil), Ordered: u.ordered, Repeated: b.repeats > 0, Keys: u.keys}
+	step.Layouts, step.Filter = b.layouts(e.tables, true), b.filterSQL(b.rowFilter(u.query))
 	steps := b.program.Steps
-	if i := slices.IndexFunc(steps, func(s *Step) bool { return s.SQL == step.SQL && s.Repeated == step.Repeated }); i >= 0 {
+	volatile := b.traitsOf(u.query.upper(), u.query.where).volatile || u.query.from != nil && u.query.from.traits.volatile
+	if i := slices.IndexFunc(steps, func(s *Step) bool {
+		return s.SQL == step.SQL && s.Repeated == step.Repeated && reflect.DeepEqual(s.Layouts, step.Layouts)
+	}); i >= 0 && !volatile {
 		return steps[i]
 	}
 	if len(steps) == MaxSteps {

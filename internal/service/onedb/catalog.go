@@ -14,11 +14,11 @@ import (
 )
 
 // Each statement pays for these, so each is one scan of one index. A row is its kind, a name, an owner and the rest.
-// xmin makes any change show, even of what is not read.
+// xmin makes any change show, even of what is not read. Column -1 is ctid, which a view lacks.
 const (
 	tablesSQL = `SELECT 't', ''::pg_catalog.name, '', pg_catalog.array_to_string(ARRAY[%[1]s], ' ', '0')
 		UNION ALL SELECT 'c', attname, attrelid::pg_catalog.text, pg_catalog.concat_ws(' ', attnum, atttypid, xmin) FROM pg_catalog.pg_attribute
-		WHERE attrelid = ANY (ARRAY[%[1]s]) AND attnum > 0 AND NOT attisdropped`
+		WHERE attrelid = ANY (ARRAY[%[1]s]) AND attnum >= -1 AND NOT attisdropped`
 	functionsSQL = `SELECT 'f', proname, pronamespace::pg_catalog.regnamespace::pg_catalog.text, pg_catalog.concat_ws(' ', oid, xmin,
 		pg_catalog.pg_function_is_visible(oid), prokind, provolatile, proretset, pronargs, pronargdefaults, provariadic, prolang, proargtypes)
 		FROM pg_catalog.pg_proc WHERE proname = ANY (%s::pg_catalog.name[])`
@@ -80,22 +80,31 @@ func (r *run) lookUp(at grid.Coord) (facts, error) {
 			text.WriteByte(0)
 		}
 	}
-	return facts{readCatalog(names, a.rows), text.String()}, nil
+	catalog, views := readCatalog(names, a.rows)
+	if len(views) > 0 && names.LooksIntoViews(r.GridJoins) {
+		err = r.lookIntoViews(at, views, &text)
+	}
+	return facts{catalog, text.String()}, err
 }
 
-func readCatalog(names *planner.Names, rows [][]string) *planner.Catalog {
-	c := &planner.Catalog{Tables: map[planner.Name]*planner.Table{}, Functions: map[string][]planner.Function{}, Operators: map[string]bool{}, Casts: map[planner.Name]bool{}}
+// readCatalog also returns the user's views, by their numbers.
+func readCatalog(names *planner.Names, rows [][]string) (c *planner.Catalog, views map[string]*planner.Table) {
+	c = &planner.Catalog{Tables: map[planner.Name]*planner.Table{}, Functions: map[string][]planner.Function{}, Operators: map[string]bool{}, Casts: map[planner.Name]bool{}}
 	type numbered struct {
 		planner.TableColumn
 		number uint32
 	}
 	var tables []string
-	columns := map[string][]numbered{}
+	columns, stored := map[string][]numbered{}, map[string]bool{}
 	for _, row := range rows {
 		switch name, owner, rest := row[1], row[2], strings.Fields(row[3]); row[0] {
 		case "t":
 			tables = rest
 		case "c":
+			if rest[0] == "-1" {
+				stored[owner] = true
+				continue
+			}
 			columns[owner] = append(columns[owner], numbered{planner.TableColumn{Name: name, Type: atoi(rest[1])}, atoi(rest[0])})
 		case "f":
 			c.Functions[name] = append(c.Functions[name], readFunction(owner, rest))
@@ -105,7 +114,12 @@ func readCatalog(names *planner.Names, rows [][]string) *planner.Catalog {
 			c.Casts[names.Casts[atoi(owner)-1]] = true
 		}
 	}
+	views = map[string]*planner.Table{}
 	for i, oid := range tables {
+		if view := views[oid]; view != nil {
+			c.Tables[names.Tables[i]] = view
+			continue
+		}
 		table := &planner.Table{System: atoi(oid) < firstUserOID}
 		slices.SortFunc(columns[oid], func(a, b numbered) int { return cmp.Compare(a.number, b.number) })
 		for _, column := range columns[oid] {
@@ -114,8 +128,11 @@ func readCatalog(names *planner.Names, rows [][]string) *planner.Catalog {
 		if oid != "0" {
 			c.Tables[names.Tables[i]] = table
 		}
+		if !table.System && !stored[oid] {
+			views[oid] = table
+		}
 	}
-	return c
+	return c, views
 }
 
 // readFunction takes the fields in the order of functionsSQL.

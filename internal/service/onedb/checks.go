@@ -52,14 +52,18 @@ func (r *run) checksFor(db *database, step *planner.Step, gathered bool, params 
 		case gathered:
 			types = append(types, "narugn._type_definition("+typeOfColumn(i)+", "+collation+")")
 			onLogin = append(onLogin, "narugn._type_definition(pg_catalog.to_regtype("+literal(t.SQL)+"), "+named+")")
+		case db.typeOf(t.OID).composite: // Its text has no names of fields.
+			types = append(types, "narugn._type_definition("+typeOfColumn(i)+", NULL)")
 		default:
 			types = append(types, typeOfColumn(i)+"::pg_catalog.text")
 		}
 	}
-	for _, table := range step.Starred {
-		name := literal(table.String())
-		tables = append(tables, name+` || ARRAY(SELECT attname FROM pg_catalog.pg_attribute
-			WHERE attrelid = pg_catalog.to_regclass(`+name+`) AND attnum > 0 AND NOT attisdropped ORDER BY attname)::pg_catalog.text`)
+	for _, layout := range step.Layouts {
+		values, err := db.layoutSQL(layout)
+		if err != nil {
+			return checks, err
+		}
+		tables = append(tables, values...)
 	}
 	add := func(sql string) {
 		var a *answer
@@ -80,6 +84,39 @@ func (r *run) checksFor(db *database, step *planner.Step, gathered bool, params 
 		add("SELECT " + joined(tables))
 	}
 	return checks, err
+}
+
+// layoutSQL returns expressions that have the same values on two cells if those agree on a layout.
+func (d *database) layoutSQL(l planner.Layout) (values []string, err error) {
+	list := func(what string, names []string, order string) {
+		name, filter := literal(l.Table.String()), ""
+		if names != nil {
+			filter = " AND attname = ANY (" + literal(textArray(names)) + ")"
+		}
+		values = append(values, name+" || ARRAY(SELECT "+what+" FROM pg_catalog.pg_attribute WHERE attrelid = pg_catalog.to_regclass("+name+
+			") AND attnum > 0 AND NOT attisdropped"+filter+" ORDER BY "+order+")::pg_catalog.text")
+	}
+	switch {
+	case l.Order:
+		list("attname", nil, "attnum")
+	case l.Names:
+		list("attname", nil, "attname")
+	case l.Hidden != nil:
+		list("attname", l.Hidden, "attname")
+	}
+	var composites []string
+	for _, c := range l.Values {
+		if err := d.learn([]uint32{c.Type}); err != nil {
+			return nil, err
+		}
+		if d.typeOf(c.Type).composite {
+			composites = append(composites, c.Name)
+		}
+	}
+	if composites != nil {
+		list("narugn._type_definition(atttypid, NULL)", composites, "attname")
+	}
+	return values, nil
 }
 
 func joined(values []string) string {

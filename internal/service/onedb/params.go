@@ -123,7 +123,11 @@ func (r *run) part(step *planner.Step) (part calls.Part, err error) {
 	for _, row := range a.rows {
 		part.Only = append(part.Only, r.cells[atoi(row[0])-1])
 	}
-	if part.Only == nil {
+	if part.Only == nil && step.Layouts != nil {
+		// The name that no cell has may be meant for a real column that only some have, and their checks will say so.
+		part.Only = slices.DeleteFunc(slices.Clone(r.cells), func(at grid.Coord) bool { return at != r.model && !r.isUp(at) })
+	}
+	if len(part.Only) == 0 {
 		part.Only = []grid.Coord{r.model} // The SQL has the filter too, so any one cell gives the right nothing.
 	}
 	return part, nil

@@ -31,8 +31,9 @@ const typesSQL = `WITH RECURSIVE base(asked, id) AS (SELECT id, id FROM pg_catal
 	UNION ALL SELECT asked, typbasetype FROM base JOIN pg_catalog.pg_type ON oid = id WHERE typtype = 'd')
 	SELECT asked, id, pg_catalog.format_type(id, -1), pg_catalog.format_type(asked, -1), typcollation <> 0,
 	       id >= 10000 AND (typtype NOT IN ('b', 'e') OR typcategory = 'A'), typtype = 'p' AND typname <> 'void',
-	       asked <> id AND EXISTS (SELECT FROM pg_catalog.pg_operator WHERE asked IN (oprleft, oprright))
-	  FROM base JOIN pg_catalog.pg_type ON oid = id WHERE typtype <> 'd'`
+	       asked <> id AND EXISTS (SELECT FROM pg_catalog.pg_operator WHERE asked IN (oprleft, oprright)),
+	       'C' IN (typcategory, (SELECT e.typcategory FROM pg_catalog.pg_type AS e WHERE e.oid = t.typelem))
+	  FROM base JOIN pg_catalog.pg_type AS t ON oid = id WHERE typtype <> 'd'`
 
 // database is the model cell as the planner asks it.
 type database struct {
@@ -46,6 +47,7 @@ type typeFacts struct {
 	planner.Type
 	ownName    string // a domain's
 	collatable bool
+	composite  bool // or an array of those
 }
 
 func (d *database) query(query calls.Query) (*answer, error) {
@@ -72,7 +74,7 @@ func (d *database) learn(oids []uint32) error {
 		d.types = map[uint32]typeFacts{}
 	}
 	for _, row := range a.rows {
-		d.types[atoi(row[0])] = typeFacts{planner.Type{OID: atoi(row[1]), SQL: row[2], Nested: row[5] == "t", Pseudo: row[6] == "t", Overloaded: row[7] == "t"}, row[3], row[4] == "t"}
+		d.types[atoi(row[0])] = typeFacts{planner.Type{OID: atoi(row[1]), SQL: row[2], Nested: row[5] == "t", Pseudo: row[6] == "t", Overloaded: row[7] == "t"}, row[3], row[4] == "t", row[8] == "t"}
 	}
 	return err
 }

@@ -40,3 +40,76 @@ func TestGatheredValuesKeepTheirDomains(t *testing.T) {
 	onEach(t, `ALTER DOMAIN price ADD CHECK (VALUE > 5) NOT VALID`)
 	assert.Equal(t, "5.00", c.Row(`SELECT p FROM goods ORDER BY 1 LIMIT 1`), "a statement that cannot see the domain does not check it")
 }
+
+func TestAVolatileWithQueryRunsOnce(t *testing.T) {
+	onEach(t, `CREATE VIEW dice AS SELECT id, random() AS r FROM orders`)
+	const x, s = `WITH x AS (SELECT id, random() AS r FROM orders) `, `WITH s AS (SELECT random() AS r) `
+	for _, joins := range []string{"cell", "grid"} {
+		answers(t, port(t, "SET narugn.joins = "+joins), map[string]string{
+			x + `SELECT count(*) FROM x a JOIN x b USING (id, r)`:                                                                     "12",
+			x + `SELECT count(*) FROM x WHERE r IN (SELECT r FROM x)`:                                                                 "12",
+			x + `SELECT count(*) FROM x a WHERE EXISTS (SELECT FROM x WHERE r = a.r) AND r <= (SELECT max(r) FROM x WHERE id = a.id)`: "12",
+			x + `SELECT count(*) FROM ((SELECT a.r FROM x a WHERE EXISTS (SELECT FROM x WHERE r = a.r)) INTERSECT SELECT r FROM x) t`: "12",
+			x + `SELECT count(DISTINCT (SELECT max(r) FROM x WHERE id = 7 AND n > 0)) FROM generate_series(1, 5) n`:                   "1",
+			x + `, y AS (SELECT r FROM x) SELECT count(*) FROM (TABLE y EXCEPT SELECT r FROM x) t`:                                    "0",
+			s + `SELECT count(*) FROM orders WHERE (SELECT r FROM s) = (SELECT r FROM s)`:                                             "12",
+			s + `SELECT count(DISTINCT r) FROM orders, s`:                                                                             "1",
+			`WITH s AS (SELECT total FROM orders TABLESAMPLE bernoulli (50)) SELECT count(*) FROM (TABLE s EXCEPT TABLE s) t`:         "0",
+			`WITH u AS (SELECT gen_random_uuid() FROM orders) SELECT count(*) FROM (TABLE u UNION TABLE u) t`:                         "12",
+			`WITH d AS (TABLE dice) SELECT count(*) FROM d a JOIN d b USING (r)`:                                                      "12",
+			`SELECT count(*) FROM (SELECT random() FROM orders UNION SELECT random() FROM orders) t`:                                  "24",
+		})
+	}
+	answers(t, port(t), map[string]string{
+		x + `SELECT count(*) FROM (SELECT a.r + b.r FROM x a JOIN x b USING (id) EXCEPT SELECT 2 * r FROM x) t`:         "0",
+		x + `SELECT count(*) FROM (SELECT (SELECT r FROM x WHERE id = o.id) FROM orders o INTERSECT SELECT r FROM x) t`: "12",
+	})
+	assert.Equal(t, "3", port(t, "SET narugn.target = '2,1'").Row(x+`SELECT count(_db) FROM x a JOIN x b USING (r)`))
+	port(t).Fails("0A000", `SELECT sum((WITH r AS (SELECT id + random() AS n) SELECT a.n - b.n FROM r a, r b)) FROM orders`)
+}
+
+func TestViewsThatCombineRowsAreRefusedAcrossCells(t *testing.T) {
+	onEach(t, `CREATE VIEW large AS SELECT id, total * 2 AS twice FROM orders WHERE id > 8; CREATE VIEW larger AS SELECT * FROM large WHERE twice > 300;
+		CREATE VIEW totals AS SELECT customer_id, sum(total) FROM orders GROUP BY 1; CREATE VIEW over_totals AS TABLE totals;
+		CREATE VIEW joined AS SELECT name FROM orders, customers; CREATE VIEW first AS TABLE orders LIMIT 1; CREATE VIEW ids AS SELECT DISTINCT id FROM orders;
+		CREATE VIEW ranked AS SELECT rank() OVER () FROM orders; CREATE VIEW known AS SELECT id FROM orders WHERE EXISTS (TABLE customers);
+		CREATE MATERIALIZED VIEW stored AS TABLE totals`)
+	c, sharded := port(t), port(t, "SET narugn.joins = 'grid'")
+	answers(t, sharded, map[string]string{`SELECT count(*) FROM large a, larger b`: "8", `SELECT count(*) FROM stored`: "8"})
+	for _, view := range strings.Fields("totals over_totals joined first ids ranked known") {
+		assert.Contains(t, sharded.Fails("0A000", "TABLE "+view).Hint, "Write the view's query out", view)
+	}
+	c.Fails("0A000", `TABLE all_cells.totals`)
+	assert.Len(t, c.Rows(`TABLE totals`), 8)
+	assert.Len(t, sharded.Rows(`TABLE large`), 4)
+	onEach(t, `CREATE OR REPLACE VIEW large AS SELECT id, total * 2 AS twice FROM orders LIMIT 1`)
+	sharded.Fails("0A000", `TABLE large`)
+}
+
+func TestDifferencesThatNoResultShowsAreNamed(t *testing.T) {
+	const tables = `CREATE TABLE boxed (v spot); INSERT INTO boxed (v.a, v.b) VALUES (1, 2); INSERT INTO swapped (a, b) VALUES (1, 2);`
+	onEach(t, `CREATE TYPE spot AS (a int, b int); CREATE TABLE swapped (a int, b int); CREATE TABLE wider AS SELECT 1 AS a;`+tables)
+	shared(t).Cell(2, 1).Exec(t, `DROP TABLE boxed, swapped; DROP TYPE spot; CREATE TYPE spot AS (b int, a int); CREATE TABLE swapped (b int, a int);
+		ALTER TABLE wider ADD b int, ADD _db text DEFAULT 'mine';`+tables)
+	c := port(t)
+	for _, sql := range []string{
+		`SELECT v FROM boxed`, `TABLE boxed`, `SELECT v::text FROM (TABLE boxed) t`, `SELECT to_json(b) FROM boxed b`,
+		`SELECT s FROM swapped s`, `SELECT max(s::text) FROM swapped s`, `SELECT ROW(s.*)::text FROM swapped s`,
+		`SELECT sum(p) FROM swapped x(p, q)`, `SELECT p FROM (TABLE swapped) x(p, q)`, `SELECT 1 FROM orders WHERE (1, 2) IN (TABLE swapped)`,
+		`SELECT count(*) FROM wider NATURAL JOIN swapped`, `SELECT count(*) FROM (SELECT DISTINCT * FROM wider) t`,
+		`SELECT count(*) FROM wider WHERE _db = 'mine'`, `SELECT _db FROM wider`,
+	} {
+		assert.Contains(t, c.Fails("42804", sql).Message, "(2,1)", sql)
+	}
+	answers(t, c, map[string]string{
+		`SELECT sum((v).a) FROM boxed`:                              "4",
+		`SELECT sum(a) FROM (TABLE wider) w JOIN swapped USING (a)`: "4",
+		`SELECT count(DISTINCT _cell) FROM wider`:                   "4",
+	})
+}
+
+func TestAFunctionWrittenAsAColumnGetsAHint(t *testing.T) {
+	c := port(t)
+	assert.Regexp(t, `row_to_json"?\("?c"?\)`, c.Fails("0A000", `SELECT c.row_to_json FROM customers c`).Hint)
+	c.Fails("42703", `SELECT c.nothing FROM customers c`)
+}
