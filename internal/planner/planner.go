@@ -7,7 +7,7 @@
 //   - classify works out, as each query is bound, whose rows belong to a cell and what a cell can compute alone (traits.go, place.go).
 //   - PostgreSQL checks the user's own text, so that errors are its own (splice.go).
 //   - refuse rejects what could mean one cell or all (refuse.go).
-//   - split cuts the largest parts that cells can compute out of each query, and leaves the rest to combine them (split.go, unit.go, lift.go).
+//   - split cuts the largest parts that cells can compute out of each query, and leaves the rest to combine them (split.go, unit.go, lift.go, once.go).
 //     Gathering rows is always right. Each push-down only gathers fewer (filter.go, group.go, aggregates.go, reduce.go, value.go).
 //   - emit writes the SQL, and reads it back to see that it is the tree that was meant (emit.go).
 package planner

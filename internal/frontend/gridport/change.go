@@ -2,8 +2,6 @@ package gridport
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"time"
 
 	"github.com/narugn/narugn/grid"
@@ -30,49 +28,34 @@ func (s settings) checkWriting() error {
 	return err
 }
 
-// commitChange commits what the session's transaction has written, if anything.
-func (s *session) commitChange(ctx context.Context) error {
-	if s.tx.change == nil {
-		return nil
+// commit holds the transaction's WITH HOLD cursors, and commits what it has written, if anything.
+func (s *session) commit(ctx context.Context) error {
+	s.closePortals(func(p *portal) bool { return !p.hold && p.running != nil })
+	if err := s.holdCursors(ctx); err != nil || s.tx.change == nil {
+		return err
 	}
-	s.closePortals(func(p *portal) bool { return !p.hold && p.inChange })
-	s.readAhead()
 	_, err := s.calls.Changes.Commit(ctx, s.tx.change, &writeResult{session: s})
 	return err
 }
 
-// commitImplicitly ends the change of statements that were outside a transaction block.
-func (s *session) commitImplicitly() {
-	if s.tx.change == nil {
-		return
+// commitImplicitly commits the statements that were outside a transaction block, and reports whether it could.
+func (s *session) commitImplicitly() bool {
+	needed := s.tx.change != nil
+	for _, p := range s.portals.all() {
+		needed = needed || p.awaitsHolding()
 	}
-	if err := s.stoppable(s.commitChange); err != nil {
+	if !needed {
+		return true
+	}
+	err := s.stoppable(s.commit)
+	if err != nil {
 		s.report(err)
 	}
+	return err == nil
 }
 
 // isInDoubt reports whether an error says that a change may have committed, which no other error may then hide.
 func isInDoubt(err error) bool { return grid.AsFault(err).GetCode() == grid.CodeInDoubt }
-
-// readAhead takes the rest of the rows that the change's connections are sending, so that they are free for another statement.
-func (s *session) readAhead() {
-	for _, p := range s.portals.all() {
-		if !p.inChange || p.running == nil {
-			continue
-		}
-		rest := slices.Clone(p.pending)
-		err := p.refill()
-		for ; err == nil; err = p.refill() {
-			if rest = append(rest, p.pending...); len(rest) > maxKeptBytes {
-				err = p.end(errTooManyRows("Read the cursor to its end before the next statement, or open it before the first write."))
-				break
-			}
-		}
-		if errors.Is(err, errFinished) {
-			p.pending = rest
-		}
-	}
-}
 
 // limitIdling ends a change whose client stays silent for too long, unless stop is called first.
 func (s *session) limitIdling() (stop func() bool) {

@@ -78,7 +78,7 @@ func (c endTransaction) run(ctx context.Context, s *session, _ *portal, _ int64)
 	}
 	commits := c.commit && s.tx.status != failed
 	if commits {
-		if err := s.commitChange(ctx); err != nil {
+		if err := s.commit(ctx); err != nil {
 			s.endTransaction(false)
 			return "", err
 		}

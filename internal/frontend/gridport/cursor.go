@@ -8,7 +8,7 @@ import (
 )
 
 // declare is DECLARE. Its query starts at the first FETCH, which says in what
-// formats the client wants the rows.
+// formats the client wants the rows, unless a write or a commit comes first.
 type declare struct {
 	name         string
 	query        query
@@ -32,6 +32,7 @@ func (c declare) run(ctx context.Context, s *session, p *portal, _ int64) (strin
 		params:       p.params,
 		paramFormats: p.paramFormats,
 		bytes:        p.bytes + len(c.query.sql),
+		cursor:       true,
 		hold:         c.hold,
 		settings:     s.tx.scope.now,
 	}
@@ -92,7 +93,7 @@ func (c fetch) start(ctx context.Context, s *session, p *portal) (*portal, error
 		return nil, err
 	}
 	for i, column := range cursor.columns {
-		if column.Format != p.resultFormats.at(i) {
+		if column.Format != p.resultFormats.at(i) && !cursor.unasked {
 			return nil, unsupported("changing a cursor's formats", "Ask for the same formats in every FETCH.")
 		}
 	}
@@ -104,7 +105,15 @@ func (c fetch) columns(ctx context.Context, s *session, p *portal) ([]pgproto3.F
 	if err != nil {
 		return nil, err
 	}
-	return cursor.columns, nil
+	return fetched(cursor, p), nil
+}
+
+// fetched returns a cursor's columns as a FETCH gives them.
+func fetched(cursor, p *portal) []pgproto3.FieldDescription {
+	if cursor.unasked {
+		return inFormats(cursor.columns, p.resultFormats)
+	}
+	return cursor.columns
 }
 
 func (c fetch) run(ctx context.Context, s *session, p *portal, limit int64) (string, error) {
@@ -112,7 +121,13 @@ func (c fetch) run(ctx context.Context, s *session, p *portal, limit int64) (str
 	if err != nil {
 		return "", err
 	}
-	count, err := cursor.read(ctx, min(limit, c.count-p.fetched), s.delivery(cursor.columns))
+	deliver := s.delivery(cursor.columns)
+	if cursor.unasked && p.resultFormats.anyBinary() && len(cursor.columns) > 0 {
+		if deliver, err = s.recoding(ctx, cursor, fetched(cursor, p)); err != nil {
+			return "", err
+		}
+	}
+	count, err := cursor.read(ctx, min(limit, c.count-p.fetched), deliver)
 	if p.fetched += count; count == limit {
 		return suspended, err
 	}

@@ -32,9 +32,11 @@ type portal struct {
 	saved                       int // the transaction's count of savepoints when it was made
 	simple                      bool
 	settings                    settings // at the start, or for a cursor at DECLARE
-	hold, held                  bool     // declared WITH HOLD; and since committed
+	cursor                      bool
+	hold, held                  bool // declared WITH HOLD; and since committed
 
 	started  bool
+	unasked  bool // it is a cursor that was started in text, before any FETCH
 	columns  []pgproto3.FieldDescription
 	running  *coroutine // nil before the query's start and after its end
 	ctx      context.Context
@@ -42,6 +44,7 @@ type portal struct {
 	unread   *time.Timer
 	pending  batch
 	wide     *spill.Buffer // a row that is pending
+	kept     *spill.Buffer // the rows that come after those, if they have been read ahead
 	err      error         // why the rows ended, so that a failed result never passes for a whole one
 	fetched  int64         // by this portal's FETCH
 	inChange bool          // it reads through the connections of the session's change
@@ -167,24 +170,30 @@ func (p *portal) refill() error {
 			return nil
 		}
 	}
+	if p.kept != nil && p.kept.Len() > 0 {
+		return p.takeKept()
+	}
 	return p.err
 }
 
 // end frees what the portal holds on the cells, and returns why its rows ended.
 func (p *portal) end(err error) error {
-	if p.ctx.Err() != nil && !errors.Is(err, errFinished) {
-		err = context.Cause(p.ctx)
+	if p.running != nil {
+		if p.ctx.Err() != nil && !errors.Is(err, errFinished) {
+			err = context.Cause(p.ctx)
+		}
+		p.stop(nil)
+		p.unread.Stop()
+		p.running.abandon()
 	}
-	p.stop(nil)
-	p.unread.Stop()
-	p.running.abandon()
 	p.wide.Close()
+	p.kept.Close()
 	p.running, p.pending, p.wide, p.err = nil, nil, nil, err
 	return err
 }
 
 func (p *portal) close() {
-	if p.running != nil {
+	if p.running != nil || p.kept != nil {
 		_ = p.end(context.Canceled)
 	}
 }

@@ -197,7 +197,9 @@ func (s *session) report(err error) {
 	if response.Code == pgerrcode.ReadOnlySQLTransaction && !s.tx.scope.now.isOn(writesSetting) {
 		response.Hint = writeHint
 	}
-	s.client.send(response)
+	if s.client.send(response); s.tx.status == idle {
+		s.closePortals((*portal).awaitsHolding)
+	}
 	s.readAhead()
 	s.tx.fail()
 }
@@ -210,8 +212,7 @@ func (s *session) notify(severity string, notice error) {
 // ready ends an implicit transaction and invites the next statement.
 func (s *session) ready() error {
 	if s.tx.status == idle {
-		s.commitImplicitly()
-		s.endTransaction(true)
+		s.endTransaction(s.commitImplicitly())
 	}
 	s.reportSettings()
 	s.client.send(&pgproto3.ReadyForQuery{TxStatus: s.tx.status})

@@ -137,6 +137,9 @@ func (w write) execute(ctx context.Context, s *session, p *portal) error {
 	if err != nil {
 		return err
 	}
+	if err := s.finishUnread(ctx); err != nil {
+		return err
+	}
 	c := r.Caller
 	if c.Target.String() == "" && !planned.Filtered {
 		return errNoTarget()
@@ -187,10 +190,6 @@ func (w write) run(ctx context.Context, s *session, p *portal, limit int64) (str
 // maxKeptBytes bounds the rows of one statement that a session keeps in memory.
 const maxKeptBytes = 64 << 20
 
-func errTooManyRows(hint string) error {
-	return tooMany(maxKeptBytes, "bytes of one result in a transaction that writes", hint)
-}
-
 // writeResult is the sink that keeps a write's answer.
 type writeResult struct {
 	session *session // if set, it gets the notices
@@ -206,7 +205,7 @@ func (r *writeResult) Shape(shape *rpc.Shape) error {
 
 func (r *writeResult) Rows(data []byte) error {
 	if r.rows = append(r.rows, data...); len(r.rows) > maxKeptBytes {
-		return errTooManyRows("Return fewer rows, or write in several statements.")
+		return tooMany(maxKeptBytes, "bytes of one result in a transaction that writes", "Return fewer rows, or write in several statements.")
 	}
 	return nil
 }

@@ -48,8 +48,8 @@ func TestRandomStatements(t *testing.T) {
 		grid.Exec(fmt.Sprintf("SET search_path = s%d", seed))
 		types := map[string]string{}
 		for _, name := range []string{"level", "reference[]"} {
-			const number = "SELECT $1::text::regtype::oid"
-			types[grid.Row(number, name)] = oracle.Row(number, name)
+			number := "SELECT '" + name + "'::regtype::oid"
+			types[grid.Row(number)] = oracle.Row(number)
 		}
 		for i := 0; i < statementsPerSchema && done < *statements && failures < 5; i, done = i+1, done+1 {
 			if gen.gridJoins = i >= statementsPerSchema*2/3; i%(statementsPerSchema/3) == 0 {
