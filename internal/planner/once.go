@@ -70,7 +70,7 @@ func materialized(name Name, body *ast.SelectStmt) *node {
 
 // sharedInCell returns a query for one cell's rows of a volatile WITH query.
 func (p *planner) sharedInCell(q *query, in *cell) *query {
-	if q.place != anchored && !(q.isTable && q.always) {
+	if q.place != anchored && (!q.isTable || !q.always) {
 		panic(failure{errRepeated}) // What it means in a cell is no part of what it means on the grid.
 	}
 	rows := p.newSource(tableSource, "w")
