@@ -142,9 +142,9 @@ type Table struct {
 	// System says that it is one of PostgreSQL's catalogs.
 	System  bool
 	Columns []TableColumn
-	// These are of a view, and are needed only if [Names.LooksIntoViews].
-	// Combines says that it does more than filter and project one table.
-	Combines, Volatile bool
+	// These are needed only if [Names.LooksIntoViews].
+	// Combines says that a view does more than filter and project one table.
+	View, Combines, Volatile bool
 }
 
 // TableColumn is a column of a [Table].

@@ -7,6 +7,8 @@ type Layout struct {
 	Table Name
 	// Names says that the names of all its columns matter, and Order that their order does too.
 	Names, Order bool
+	// Plain says that it is a view whose rows meet every cell's, so it must do no more than filter and project.
+	Plain bool
 	// Hidden are names that have been taken for hidden columns, so a real column would change the meaning.
 	Hidden []string
 	// Values are the columns of the user's types that are used whole, so the fields of a composite matter.
@@ -56,7 +58,8 @@ func (p *planner) layouts(sources []*source, rewritten bool) (layouts []Layout) 
 		}
 	}
 	for _, s := range sources {
-		if table := p.catalog.Tables[s.name]; table == nil || table.System {
+		table := p.catalog.Tables[s.name]
+		if table == nil || table.System {
 			continue
 		}
 		i := slices.IndexFunc(layouts, func(l Layout) bool { return l.Table == s.name })
@@ -70,6 +73,7 @@ func (p *planner) layouts(sources []*source, rewritten bool) (layouts []Layout) 
 		}
 		l := &layouts[i]
 		l.Names, l.Order = l.Names || s.relies.Names || s.starred && rewritten, l.Order || s.relies.Order
+		l.Plain = l.Plain || table.View && s.everywhere
 		for _, c := range s.relies.Values {
 			if !slices.Contains(l.Values, c) {
 				l.Values = append(l.Values, c)

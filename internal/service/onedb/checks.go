@@ -104,6 +104,9 @@ func (d *database) layoutSQL(l planner.Layout) (values []string, err error) {
 	case l.Hidden != nil:
 		list("attname", l.Hidden, "attname")
 	}
+	if l.Plain {
+		values = append(values, plainViewSQL(l.Table))
+	}
 	var composites []string
 	for _, c := range l.Values {
 		if err := d.learn([]uint32{c.Type}); err != nil {

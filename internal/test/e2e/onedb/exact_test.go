@@ -82,7 +82,10 @@ func TestViewsThatCombineRowsAreRefusedAcrossCells(t *testing.T) {
 	c.Fails("0A000", `TABLE all_cells.totals`)
 	assert.Len(t, c.Rows(`TABLE totals`), 8)
 	assert.Len(t, sharded.Rows(`TABLE large`), 4)
-	onEach(t, `CREATE OR REPLACE VIEW large AS SELECT id, total * 2 AS twice FROM orders LIMIT 1`)
+	const limited = `CREATE OR REPLACE VIEW large AS SELECT id, total * 2 AS twice FROM orders LIMIT 1`
+	shared(t).Cell(2, 1).Exec(t, limited)
+	assert.Contains(t, sharded.Fails("42804", `TABLE large`).Message, "(2,1)")
+	onEach(t, limited)
 	sharded.Fails("0A000", `TABLE large`)
 }
 
