@@ -81,7 +81,7 @@ func TestPsql(t *testing.T) {
 	require.Equal(t, "(1,1)\n", l.run(t, "psql", "-XAtc", "SELECT here()").OK(t))
 	require.Equal(t, "(2,3)\n", testgrid.Narugn(t, "psql", "--dir", l.dir, "2,3", "-XAt", "--command=SELECT here()").OK(t))
 	require.Equal(t, "(3,1)\n", testgrid.Narugn(t, "psql", "3,1", "--dir="+l.dir, "--", "-XAtc", "SELECT here()").OK(t))
-	require.Contains(t, l.run(t, "psql", "--grid", "-XAtc", "SELECT narugn.here()").OK(t), "(3,2)|(3,2)\n")
+	require.Contains(t, l.run(t, "psql", "--grid", "-XAtc", "SELECT _cell, * FROM narugn.here()").OK(t), "(3,2)|3|2\n")
 	require.Contains(t, l.run(t, "psql", "--help").OK(t), "narugn psql [X,Y]")
 	l.fails(t, 1, "division by zero", "psql", "-Xc", "SELECT 1/0")
 	l.fails(t, 1, "its cells are (1,1) to (3,3)", "psql", "4,1")

@@ -22,7 +22,6 @@ type rows struct {
 	// inCell says that a subquery with no tie to them could mean one cell or all.
 	inCell bool
 	depth  int
-	read   *bool // is set if a table that keeps to its cell is read
 }
 
 // shape is what a query must be like.
@@ -54,7 +53,7 @@ func (g *generator) someKinds() (list []kind) {
 
 func (g *generator) statement() statement {
 	g.aliases, g.ambiguous = 0, false
-	q := g.query(&rows{depth: pick(g, 0, 1, 1, 2), read: new(bool)}, shape{kinds: g.someKinds(), top: true})
+	q := g.query(&rows{depth: pick(g, 0, 1, 1, 2)}, shape{kinds: g.someKinds(), top: true})
 	if g.chance(15) {
 		q.sql = "SELECT * FROM (" + q.sql + ") AS wrapped" + pick(g, "", " LIMIT 100000")
 	}
@@ -111,6 +110,9 @@ func within(cell, outer string) string {
 	return "COALESCE(" + cell + " = " + outer + ", true)"
 }
 
+// inOwnCell begins a table that keeps to its cell.
+const inOwnCell = "⟦(SELECT * FROM ⟧"
+
 func (g *generator) table(outer *rows, everywhere bool) item {
 	name, alias := pick(g, tables...), g.alias()
 	it := item{hidden: alias + pick(g, "._cell", "._db"), sure: true}
@@ -123,8 +125,7 @@ func (g *generator) table(outer *rows, everywhere bool) item {
 	case everywhere:
 		it.sql = "⟪all_cells.⟫" + name + " " + alias
 	default:
-		*outer.read = true
-		it.sql, it.cell = "⟦(SELECT * FROM ⟧"+name+"⟦ WHERE "+within("_cell", outer.cell)+")⟧ "+alias, alias+"._cell"
+		it.sql, it.cell = inOwnCell+name+"⟦ WHERE "+within("_cell", outer.cell)+")⟧ "+alias, alias+"._cell"
 	}
 	return it
 }
@@ -132,12 +133,11 @@ func (g *generator) table(outer *rows, everywhere bool) item {
 // derived makes a subquery of FROM. Beside a table, it means what it means in each cell.
 func (g *generator) derived(outer *rows, besideTable, alone bool) item {
 	alias, inner, list := g.alias(), *outer, append([]kind{integer}, g.someKinds()...)
-	inner.depth, inner.values, inner.read = outer.depth-1, nil, new(bool)
+	inner.depth, inner.values = outer.depth-1, nil
 	if besideTable {
 		inner.cell, inner.inCell = alias+"k._cell", true
 	}
 	q := g.query(&inner, shape{kinds: list, inFrom: true, summary: !alone && !besideTable})
-	*outer.read = *outer.read || *inner.read
 	if g.chance(20) {
 		q.sql = "WITH " + alias + "w AS (" + q.sql + ") TABLE " + alias + "w"
 	}
@@ -150,7 +150,7 @@ func (g *generator) derived(outer *rows, besideTable, alone bool) item {
 	}
 	it.values = slices.DeleteFunc(it.values, func(v value) bool { return v.kind == kinds })
 	switch {
-	case besideTable && *inner.read:
+	case besideTable && strings.Contains(q.sql, inOwnCell):
 		it.sql = fmt.Sprintf("⟦(SELECT %[1]sk._cell, %[1]s.* FROM (SELECT * FROM cells WHERE %[2]s) %[1]sk, LATERAL ⟧%[3]s⟦) %[1]s⟧", alias, within("_cell", outer.cell), it.sql)
 		it.cell = alias + "._cell"
 	case q.belongs:
@@ -226,7 +226,7 @@ func (g *generator) join(outer *rows, l, r item) item {
 	it := item{values: slices.Concat(l.values, r.values), cell: either(l.cell, r.cell)}
 	on := g.column(l.values, integer) + " = " + g.column(r.values, integer)
 	if g.chance(25) {
-		on += " AND " + g.condition(&rows{own: it.values, values: it.values, read: outer.read})
+		on += " AND " + g.condition(&rows{own: it.values, values: it.values})
 	}
 	if l.cell != "" && r.cell != "" {
 		on += "⟦ AND " + within(l.cell, r.cell) + "⟧"
@@ -245,7 +245,7 @@ func (g *generator) blockWith(outer *rows, s shape, mayShowCell bool) made {
 	from := g.from(outer)
 	at := &rows{
 		own: from.values, values: slices.Concat(from.values, from.values, outer.values), cell: either(from.cell, outer.cell), hidden: from.hidden,
-		inCell: outer.inCell || from.cell != "", depth: outer.depth, read: outer.read,
+		inCell: outer.inCell || from.cell != "", depth: outer.depth,
 	}
 	var where []string
 	tied := outer.values != nil && g.chance(70) && len(ofKind(outer.values, integer)) > 0
@@ -293,7 +293,7 @@ func (g *generator) blockWith(outer *rows, s shape, mayShowCell bool) made {
 	}
 	order := g.everyColumn(len(list))
 	if !grouped && distinct == "" && g.chance(15) {
-		key := g.expression(&rows{own: at.own, values: at.own, read: at.read}, pick(g, at.own...).kind)
+		key := g.expression(&rows{own: at.own, values: at.own}, pick(g, at.own...).kind)
 		if order = key + pick(g, "", " DESC") + ", " + order; g.chance(40) && !byCell {
 			distinct, q.belongs, q.sorted = "DISTINCT ON ("+key+") ", false, true
 		}
@@ -328,7 +328,7 @@ func (g *generator) blockWith(outer *rows, s shape, mayShowCell bool) made {
 // groups returns the columns of a grouped query, and its GROUP BY and HAVING.
 func (g *generator) groups(at, outer *rows, s shape, list []string, byCell bool, mayCut func() bool) ([]string, string) {
 	var keys []string
-	plain := &rows{own: at.own, values: at.own, read: at.read}
+	plain := &rows{own: at.own, values: at.own}
 	for i, k := range s.kinds {
 		if !s.single && len(ofKind(at.own, k)) > 0 && (i == 0 && g.chance(65) || g.chance(25)) {
 			keys = append(keys, pick(g, g.column(at.own, k), "COALESCE("+g.column(at.own, k)+", "+g.expression(plain, k)+")"))
