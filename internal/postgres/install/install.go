@@ -149,6 +149,11 @@ func (r release) prepare(ctx context.Context, tx pgx.Tx, db database, options Op
 			return "", err
 		}
 	}
+	if changesTables && db.installed {
+		if err := lockViews(ctx, tx); err != nil {
+			return "", err
+		}
+	}
 	if err := ensureRoles(ctx, tx, db); err != nil {
 		return "", err
 	}
@@ -156,6 +161,17 @@ func (r release) prepare(ctx context.Context, tx pgx.Tx, db database, options Op
 		return "", err
 	}
 	return ensureDblink(ctx, tx, db)
+}
+
+// lockViews comes before an upgrade's locks on tables, since a caller takes them in that order and would otherwise meet it in a deadlock.
+// LOCK would also lock what each view reads, and some read the catalogs.
+func lockViews(ctx context.Context, tx pgx.Tx) error {
+	statements, err := texts(ctx, tx, `SELECT format('ALTER VIEW %s OWNER TO %I', oid::regclass, current_user) FROM pg_class
+		WHERE relnamespace = 'narugn'::regnamespace AND relkind = 'v' AND pg_get_userbyid(relowner) = current_user ORDER BY starts_with(relname, '_'), relname`)
+	if err != nil {
+		return err
+	}
+	return define(ctx, tx, strings.Join(statements, "; "))
 }
 
 // define runs DDL. Event triggers are written for the database's own search_path, so where there

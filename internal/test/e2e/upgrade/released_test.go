@@ -69,8 +69,19 @@ func TestAGridOfEveryReleaseOpensWhole(t *testing.T) {
 			dumps = append(dumps, dump(t, cell.Database, "--exclude-table-data", "narugn.door", "--no-comments", "--exclude-table", "draft"))
 		}
 		t.Run(version+" in place", func(t *testing.T) {
-			g.openWhole(t)
 			a := g.Cells[0]
+			// A caller that is in a view when the upgrade begins goes on to read the core's tables.
+			session := a.Caller(t, `BEGIN; PREPARE listing AS TABLE narugn.cells`)
+			caller := session.Begin(`DO $$ BEGIN
+				WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND relation = 'narugn.cells'::regclass) LOOP PERFORM pg_sleep(0.01); END LOOP;
+				PERFORM FROM narugn.door; END $$`)
+			go func() {
+				_, err := caller.Wait()
+				assert.NoError(t, err)
+				_, err = session.Conn.Exec(t.Context(), `ROLLBACK`)
+				assert.NoError(t, err)
+			}()
+			g.openWhole(t)
 			assert.Equal(t, []string{"0|narugn_user"}, a.Rows(t, `SELECT count(*), (SELECT tableowner FROM pg_tables WHERE tablename = 'draft')
 				FROM pg_roles WHERE rolname ~ '^narugn_login_'`), "what the shared login owned is every user's, as it was")
 			assert.Equal(t, []string{"2"}, a.As(t, "analyst", "analyst").Rows(t, `UPDATE public.draft SET n = 2 RETURNING n`))
