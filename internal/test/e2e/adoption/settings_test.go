@@ -46,6 +46,7 @@ func TestADatabasesOwnSettingsDoNotMatter(t *testing.T) {
 		ALTER DATABASE "t_ödd" RESET idle_in_transaction_session_timeout`)
 	plain.WaitRows(t, whoAnswers, "t_a", "t_later", "t_ödd")
 	admin.Exec(t, `CREATE ROLE analyst LOGIN PASSWORD 'analyst' IN ROLE narugn_user`)
+	testgrid.LetOwnerGrant(t, admin, "app", "analyst")
 	require.Equal(t, []string{"t_a", "t_later", "t_ödd"}, plain.As(t, "analyst", "analyst").Rows(t, whoAnswers))
 	require.Contains(t, odd.Narugn(t, "status").OK(t), "3 up")
 	require.Contains(t, odd.Narugn(t, "query", "SELECT current_database()").OK(t), "t_later")
