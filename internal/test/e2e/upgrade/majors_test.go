@@ -66,14 +66,17 @@ func pgUpgrade(t *testing.T, cell *testgrid.Cell) {
 
 // From PostgreSQL 16 on, an owner has no say over the roles that it made before, until a superuser gives it that.
 func TestPgUpgradeToTheNextMajor(t *testing.T) {
-	for _, binary := range []string{testgrid.Binary(t), testgrid.ReleasedBinary(t, "0.1.0", releases["0.1.0"])} {
-		cell := ownedCell(t, binary)
-		pgUpgrade(t, cell)
-		analyst := cell.As(t, "analyst", "analyst")
-		followHint(t, cell.Database, testgrid.PgError(t, analyst.Try(t, usersCall)).Hint)
-		require.Equal(t, []string{"first"}, analyst.Rows(t, usersCall))
-		cell.Exec(t, `SELECT narugn.execute_sync('logic', $1::text)`, workload.Logic("second"))
-		require.Equal(t, []string{"7"}, cell.Rows(t, `TABLE narugn_logic.ledger`))
+	for release, binary := range map[string]string{"this build": testgrid.Binary(t), "0.1.0": testgrid.ReleasedBinary(t, "0.1.0", releases["0.1.0"])} {
+		// Each is a test of its own, so that it begins on the earlier version.
+		t.Run(release, func(t *testing.T) {
+			cell := ownedCell(t, binary)
+			pgUpgrade(t, cell)
+			analyst := cell.As(t, "analyst", "analyst")
+			followHint(t, cell.Database, testgrid.PgError(t, analyst.Try(t, usersCall)).Hint)
+			require.Equal(t, []string{"first"}, analyst.Rows(t, usersCall))
+			cell.Exec(t, `SELECT narugn.execute_sync('logic', $1::text)`, workload.Logic("second"))
+			require.Equal(t, []string{"7"}, cell.Rows(t, `TABLE narugn_logic.ledger`))
+		})
 	}
 }
 
