@@ -26,7 +26,7 @@ func TestTheCommandsAtTheTopOfTheFile(t *testing.T) {
 func TestPublishedPorts(t *testing.T) {
 	s := wholeGrid(t)
 	port := testgrid.Connect(t, s.url(s.cells[m].GridPort)+"?sslmode=require")
-	require.Len(t, testgrid.Rows(t, port, `SELECT count(*) FROM ledger`), cells)
+	require.Len(t, testgrid.Rows(t, port, `SELECT DISTINCT _cell FROM pg_database`), cells)
 
 	// The cell makes its own certificate, which nothing can vouch for.
 	browser := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
