@@ -255,7 +255,8 @@ func (p *Process) Wait() error {
 	return nil
 }
 
-// Close stops the process cleanly: work under way is cancelled and rolled back, and segments of jobs are handed back.
+// Close stops the process cleanly: work under way is cancelled and rolled back, except that segments of jobs
+// have two seconds to finish before they are handed back.
 func (p *Process) Close() error {
 	p.stop(errClosed)
 	return p.Wait()

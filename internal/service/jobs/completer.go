@@ -17,8 +17,6 @@ const (
 	fewJobs = 32
 	// storeRetry is the wait after the store has failed.
 	storeRetry = time.Second
-	// stopTimeout bounds each step of a clean stop.
-	stopTimeout = 2 * time.Second
 )
 
 // runCompleter keeps memory and the store in step. It does nothing while no job runs.
@@ -207,23 +205,6 @@ func (h *home) wait(ctx context.Context, id uuid.UUID) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-gone:
-		}
-	}
-}
-
-// close ends every lease, at no cost in attempts, and saves the results that have come in.
-func (h *home) close() {
-	h.mu.Lock()
-	h.stop()
-	h.mu.Unlock()
-	defer h.stopSaves()
-	defer time.AfterFunc(2*stopTimeout, h.stopSaves).Stop() // for the save under way, and the last
-	h.goroutines.Wait()
-	// The first save may only repeat one that failed.
-	for range 2 {
-		if err := h.withStore(h.saves, func(context.Context) error { return h.save() }); err != nil {
-			h.log.Warn("the last results of jobs were not saved; those segments will run again", "error", err)
-			return
 		}
 	}
 }

@@ -71,6 +71,7 @@ func (h *home) lend(q *queue, leases []*lease, now time.Time) {
 		inherited = inherited || l.run.inherited
 	}
 	request := d.request()
+	request.Home = h.key
 	h.goroutines.Go(func() {
 		defer cancel()
 		// The job may be what ended the last process, and only a lease that was saved can be charged for it next time.

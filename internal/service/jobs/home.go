@@ -30,6 +30,8 @@ type home struct {
 	node  *grid.Node
 	store Store
 	log   *slog.Logger
+	// key tells this home's leases from those of any other, and of its own earlier processes.
+	key uuid.UUID
 	// onEnded is called when the end of some job has been saved.
 	onEnded func()
 
@@ -63,11 +65,12 @@ type home struct {
 	doubted    bool // the store may have changed in any way
 	loaded     bool // the jobs that an earlier process left have been fetched
 	stalled    bool // the store is failing
+	draining   bool // the cell is stopping
 }
 
 func newHome(node *grid.Node, store Store, log *slog.Logger, onEnded func()) *home {
 	h := &home{
-		node: node, store: store, log: log, onEnded: onEnded,
+		node: node, store: store, log: log, key: uuid.New(), onEnded: onEnded,
 		schedulerDue: make(chan struct{}, 1), completerDue: make(chan struct{}, 1), storeLock: make(chan struct{}, 1),
 		hurry: make(chan struct{}, 1), runs: map[uuid.UUID]*run{}, members: map[grid.Coord]*member{},
 		waiting: map[uuid.UUID]*list.Element{}, gone: map[uuid.UUID]chan struct{}{}, queueByKey: map[queueKey]*queue{},
@@ -135,7 +138,7 @@ func (h *home) round() time.Time {
 			d.cancel()
 		}
 	}
-	if !h.stalled {
+	if !h.stalled && !h.draining {
 		h.fill(now)
 	}
 	return now.next

@@ -81,8 +81,8 @@ func (s *Service) rereadDatabase() {
 	backoff.Wake(s.retentionDue)
 }
 
-// Run schedules the cell's jobs until ctx ends. It then hands back the segments that the cell is running
-// and saves the results that have come in, so the links and the database must outlast it.
+// Run schedules the cell's jobs until ctx ends. It then gives the segments that are running a moment
+// to finish and saves their results, so the links and the database must outlast it.
 func (s *Service) Run(ctx context.Context) {
 	s.home.start()
 	var cleaners sync.WaitGroup
@@ -90,8 +90,7 @@ func (s *Service) Run(ctx context.Context) {
 	cleaners.Go(func() { s.batches.run(ctx) })
 	cleaners.Go(func() { s.runRetention(ctx) })
 	<-ctx.Done()
-	s.worker.close()
-	s.home.close()
+	stopCleanly(s.home, s.worker)
 }
 
 func (s *Service) otherCells() []grid.Coord {

@@ -15,6 +15,8 @@ const (
 	leaseOp  rpc.Method[*leaseRequest, *leaseReport] = "job.lease"
 	homeOp   rpc.Stream[homeRequest]                 = "job.request"
 	deleteOp rpc.Method[deleteRequest, []uuid.UUID]  = "job.delete"
+	// windDownOp asks a cell to end the leases of the home with some key.
+	windDownOp rpc.Method[uuid.UUID, rpc.None] = "job.wind_down"
 	// forgetOp tells a cell that some jobs are gone, and missingOp asks a home which of some jobs are.
 	forgetOp    rpc.Method[[]uuid.UUID, rpc.None]     = "job.forget"
 	missingOp   rpc.Method[[]uuid.UUID, []uuid.UUID]  = "job.missing"
@@ -23,6 +25,7 @@ const (
 
 // leaseRequest is consecutive segments of one job, lent to one cell for as long as the crawl that carries them lasts.
 type leaseRequest struct {
+	Home         uuid.UUID // the key of the home that lends them
 	Job, Task    string
 	LogicVersion uint64 // zero for a program or a Go function
 	Each         bool   // the segments are batches on the cell's own data

@@ -155,8 +155,7 @@ func (g *simGrid) kill(c *simCell) {
 
 func (g *simGrid) stop(c *simCell) {
 	g.end(c, func(p *simProcess) {
-		p.worker.close()
-		p.home.close()
+		stopCleanly(p.home, p.worker)
 		p.node.Close()
 	})
 }

@@ -74,6 +74,7 @@ func newWorker(node *grid.Node, openLogic opener, config Config) *worker {
 		capacity: config.Slots, executions: map[*execution]context.CancelFunc{},
 	}
 	leaseOp.ServeMany(node, w.serve)
+	windDownOp.Serve(node, w.serveWindDown)
 	node.Publish(func(r *wire.Record) { r.Slots, r.Tasks = uint32(config.Slots), slices.Sorted(maps.Keys(w.tasks)) })
 	return w
 }
@@ -214,16 +215,4 @@ func (w *worker) yieldLogic() {
 			interrupt()
 		}
 	}
-}
-
-// close hands back every segment, and returns when their homes know it.
-func (w *worker) close() {
-	w.node.Publish(func(r *wire.Record) { r.Slots = 0 })
-	w.mu.Lock()
-	w.stopping = true
-	for _, interrupt := range w.executions {
-		interrupt()
-	}
-	w.mu.Unlock()
-	w.serving.Wait()
 }
