@@ -30,11 +30,29 @@ END
 $body$;
 COMMENT ON FUNCTION narugn.job_status IS 'How far a job has come';
 
--- A job that the caller sees and the process does not is one that the caller has yet to commit.
+-- The jobs that this transaction has submitted, which the process cannot see.
+CREATE OR REPLACE VIEW narugn._job_uncommitted WITH (security_barrier) AS
+SELECT id FROM narugn.job WHERE state = 'waiting' AND queued_in = pg_current_xact_id_if_assigned();
+REVOKE ALL ON narugn._job_uncommitted FROM PUBLIC, narugn_user;
+GRANT SELECT ON narugn._job_uncommitted TO narugn_admin, narugn_user;
+
+CREATE OR REPLACE FUNCTION narugn._job_require_committed(ids uuid[]) RETURNS void
+LANGUAGE plpgsql AS $body$
+BEGIN
+    IF pg_current_xact_id_if_assigned() IS NOT NULL THEN
+        PERFORM narugn._job_require(false, format('job %s has not started, because the transaction that submitted it is still open', id),
+                    'COMMIT first, and call this in a statement of its own. To drop the job, ROLLBACK.', '55000')
+           FROM (SELECT unnest(ids) INTERSECT SELECT id FROM narugn._job_uncommitted) AS own(id);
+    END IF;
+END
+$body$;
+
+-- A job that the caller sees has its home here, whatever its mark says.
 CREATE OR REPLACE FUNCTION narugn._job_request(id uuid, first bigint DEFAULT NULL, last bigint DEFAULT NULL) RETURNS json
 LANGUAGE plpgsql AS $body$
 BEGIN
     PERFORM narugn._job_require(id IS NOT NULL, 'the job''s id is NULL', 'The view narugn.jobs lists the jobs.');
+    PERFORM narugn._job_require_committed(ARRAY[id]);
     RETURN json_build_object('id', id, 'first', first, 'last', last,
         'seen', EXISTS (SELECT FROM narugn._job_status AS job WHERE job.id = _job_request.id));
 END
@@ -91,6 +109,7 @@ CREATE OR REPLACE FUNCTION narugn.job_delete(VARIADIC ids uuid[]) RETURNS void
 LANGUAGE sql AS $body$
     SELECT narugn._job_require(ids IS NOT NULL, 'the array of ids is NULL', 'array_agg gives NULL for no rows; use ARRAY(SELECT ...) instead.');
     SELECT narugn._job_require(bool_and(id IS NOT NULL) IS NOT FALSE, 'a job''s id is NULL', 'The view narugn.jobs lists the jobs.') FROM unnest(ids) AS id;
+    SELECT narugn._job_require_committed(ids);
     SELECT narugn._configure('job_delete_many', json_build_object('seen', array_agg(id) FILTER (WHERE seen), 'others', array_agg(id) FILTER (WHERE NOT seen)))
       FROM (SELECT id, job.id IS NOT NULL AS seen FROM (SELECT DISTINCT unnest(ids) AS id) AS asked LEFT JOIN narugn._job_status AS job USING (id)) AS asked
 $body$;
@@ -102,7 +121,10 @@ COMMENT ON FUNCTION narugn.job_retention IS 'How long each cell keeps the jobs t
 
 CREATE OR REPLACE FUNCTION narugn._job_keep(keep interval) RETURNS json
 LANGUAGE sql SET intervalstyle = postgres AS $body$
-    SELECT narugn._job_require(keep IS NULL OR keep BETWEEN '0' AND '100 years', 'keep must be from zero to 100 years', 'NULL keeps jobs for ever.');
+    -- A shorter time is most likely a slip in the unit, which would delete every result at once.
+    SELECT narugn._job_require(keep IS NULL OR keep >= '10 minutes', format('keep is %s, and must be at least 10 minutes', keep),
+        'A number with no unit is seconds, and ''1m'' is a minute: write ''30 days'' or ''1 month''. To remove jobs now, use job_delete.');
+    SELECT narugn._job_require(keep IS NULL OR keep <= '100 years', format('keep is %s, and must be at most 100 years', keep), 'NULL keeps jobs for ever.');
     SELECT to_json(keep::text)
 $body$;
 

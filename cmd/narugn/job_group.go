@@ -91,7 +91,7 @@ func newJobRetentionCommand() *cobra.Command {
 		Use:   "retention [INTERVAL | forever]",
 		Short: "Show or set how long the cells keep jobs that have ended",
 		Long: `Jobs stay until they are deleted, unless an admin gives a time here. INTERVAL is
-written as in PostgreSQL, where '1m' is a minute.`,
+written as in PostgreSQL, where '1m' is a minute, and is at least 10 minutes.`,
 		Args: cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 && strings.Trim(args[0], "0123456789. ") == "" {
 				return usagef("%q has no unit; write it as '30 days' or '12 hours'", args[0])

@@ -94,10 +94,6 @@ func (r *request) serve(ctx context.Context) error {
 func (r *request) readJob(ctx context.Context, conn *pgx.Conn) (err error) {
 	rows, _ := conn.Query(ctx, `SELECT kind, state, admin, submitted_by, done, total, done_through, last_error FROM narugn.job WHERE id = $1`, r.id)
 	r.job, err = pgx.CollectExactlyOneRow(rows, pgx.RowToStructByPos[summary])
-	if errors.Is(err, pgx.ErrNoRows) && r.asked.Seen {
-		return grid.Faultf(grid.CodeNotReady, "job %v has not started, because the transaction that submitted it is still open", r.id).
-			WithHint("COMMIT first, and call this in a statement of its own. To drop the job, ROLLBACK.")
-	}
 	if errors.Is(err, pgx.ErrNoRows) {
 		return noSuchJob(r.id)
 	}

@@ -36,13 +36,38 @@ func TestDeleteTakesManyJobsOfAnyHomeAndState(t *testing.T) {
 	require.Equal(t, []string{"0|0|0|0"}, a.Rows(t, countRows))
 }
 
+func TestDeleteRefusesJobsThatItsOwnTransactionSubmitted(t *testing.T) {
+	home := shared(t).Cell(1, 1)
+	earlier := submit(t, home.Database, `job_submit('numbers', 1, 1)`).must("job_wait")
+	home.Exec(t, `CREATE ROLE hasty LOGIN PASSWORD 'hasty' IN ROLE narugn_user`)
+	for on, others := range map[*testgrid.Database][]string{home.Database: {earlier.id}, as(t, home, "hasty"): nil} {
+		for _, call := range []string{`job_delete(($1::uuid[])[1])`, `job_delete(VARIADIC $1::uuid[])`} {
+			session := on.Caller(t, `BEGIN`, `SAVEPOINT inner_one`)
+			ids := session.Rows(`SELECT narugn.job_submit_many('numbers', '{a,b}')`)
+			require.Contains(t, session.Fails("55000", `SELECT narugn.`+call, append(ids, others...)).Hint, "ROLLBACK")
+			session.Exec(`COMMIT`)
+			require.Empty(t, home.Rows(t, `SELECT FROM narugn.job WHERE id = ANY ($1::uuid[])`, ids))
+		}
+	}
+	require.Equal(t, []string{"1"}, earlier.outputs(), "a call that is refused deletes nothing")
+
+	// A job that only an old snapshot still shows is gone, and is not taken for one that has yet to commit.
+	session := home.Caller(t, `BEGIN ISOLATION LEVEL REPEATABLE READ`)
+	session.Exec(`SELECT narugn.job_delete($1::uuid)`, earlier.id)
+	session.Exec(`SELECT narugn.job_delete(VARIADIC ARRAY[$1::uuid])`, earlier.id)
+	session.Fails("42704", `SELECT narugn.job_delete($1::uuid)`, earlier.id)
+}
+
 func TestRetentionDeletesOnlyJobsThatEndedLongEnoughAgo(t *testing.T) {
 	g := newGrid(t, 2, 1)
 	a, b := g.Cells[0], g.Cells[1]
 	require.Equal(t, "c,keep\n\"(1,1)\",forever\n\"(2,1)\",forever\n", a.Narugn(t, "job", "retention", "--format", "csv").OK(t))
 	a.Exec(t, `CREATE ROLE keeper LOGIN PASSWORD 'keeper' IN ROLE narugn_user`)
-	requireFault(t, as(t, a, "keeper").Try(t, `SELECT narugn.set_job_retention('1 s')`), "42501", "")
-	requireFault(t, a.Try(t, `SELECT narugn.set_job_retention('-1 s')`), "22023", "from zero to 100 years")
+	requireFault(t, as(t, a, "keeper").Try(t, `SELECT narugn.set_job_retention('1 day')`), "42501", "")
+	for keep, want := range map[string]string{"30": "A number with no unit is seconds", "599 s": "00:09:59", "-1 day": "at least 10 minutes", "101 years": "at most 100 years"} {
+		requireFault(t, a.Try(t, `SELECT narugn.set_job_retention($1::text::interval)`, keep), "22023", want)
+	}
+	require.Contains(t, a.Narugn(t, "job", "retention", "1m").Stderr, "'1 month'")
 	require.Contains(t, a.Narugn(t, "job", "retention", "30").Stderr, "has no unit")
 
 	old := submit(t, b.Database, `job_each('count', '{open,2}')`).must("job_wait")
@@ -55,10 +80,13 @@ func TestRetentionDeletesOnlyJobsThatEndedLongEnoughAgo(t *testing.T) {
 	require.Equal(t, []string{"a"}, recent.outputs())
 
 	// The setting outlives the process, and holds for jobs that end later.
-	a.Exec(t, `SELECT narugn.set_job_retention('10 ms')`)
+	b.Exec(t, `UPDATE narugn.job SET ended_at = now() - interval '599.8 s' WHERE id = $1`, recent.id)
+	a.Exec(t, `SELECT narugn.set_job_retention('10 minutes')`)
 	b.WaitRows(t, countRows, "1|0|0|0")
 	b.Restart(t)
 	g.Heal(t)
+	b.Exec(t, `CREATE FUNCTION public.age_job() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.ended_at := NEW.ended_at - interval '1 hour'; RETURN NEW; END $$;
+		CREATE TRIGGER age BEFORE UPDATE ON narugn.job FOR EACH ROW EXECUTE FUNCTION public.age_job()`)
 	waiting.must("job_cancel")
 	b.WaitRows(t, countRows, "0|0|0|0")
 
