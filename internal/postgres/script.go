@@ -1,6 +1,9 @@
 package postgres
 
-import "context"
+import (
+	"context"
+	"io"
+)
 
 // Send runs statements in one round trip, in the session as it stands, and returns how many completed. It is for a script
 // that has the session to itself and ends its own transactions, so nothing is reset. The sink may be nil.
@@ -12,4 +15,20 @@ func (c *Conn) Send(ctx context.Context, statements []Statement, sink Sink) (don
 	}
 	at := p.run(ctx, sink)
 	return at.done, at.err
+}
+
+// Copy is [Conn.Send] for a COPY from the client or, given no data, one to it, whose rows are dropped.
+// The driver would answer a cancel by closing the session.
+func (c *Conn) Copy(ctx context.Context, sql string, data io.Reader) (err error) {
+	finished, delivered := make(chan struct{}), make(chan bool, 1)
+	stop := context.AfterFunc(ctx, func() { delivered <- c.interrupt(finished) })
+	if ctx = context.WithoutCancel(ctx); data == nil {
+		_, err = c.pgx.PgConn().CopyTo(ctx, io.Discard, sql)
+	} else {
+		_, err = c.pgx.PgConn().CopyFrom(ctx, data, sql)
+	}
+	if close(finished); !stop() && !<-delivered {
+		c.broken.Store(true) // the cancel could still land on the next statement
+	}
+	return Fault(err)
 }

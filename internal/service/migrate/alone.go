@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/service/migrate/folder"
 )
@@ -77,25 +78,28 @@ func (r *scriptRun) runAlone(ctx context.Context, s folder.Statement) error {
 	if r.at.Begun != nil && r.at.Begun.Digest != digest {
 		r.at.Begun = nil
 	}
-	r.watch.begin(s.Concurrent())
+	switch {
+	case commitsByItself(s):
+		r.watch.begin(stays)
+	case s.Concurrent():
+		r.watch.begin(staysIfRoom)
+	default:
+		r.watch.begin(stepsBack)
+	}
 	indexes, err := r.dropInvalid(ctx, s)
 	if err != nil || slices.ContainsFunc(indexes, func(i index) bool { return r.at.Begun.made(s, i) }) {
 		return err
 	}
-	again := r.at.Begun != nil
+	earlier := r.at.Begun
 	r.at.Begun = &begun{Digest: digest}
 	for _, i := range indexes {
 		r.at.Begun.Indexes = append(r.at.Begun.Indexes, i.name)
 	}
-	// A block or a procedure is here because it commits by itself, and no failure takes that back.
-	if s.Keyword() == "DO" || s.Keyword() == "CALL" {
-		if err = r.note(ctx, r.change); err == nil {
-			r.wrote = true
-			_, err = r.play(ctx, r.at.File, nil, []folder.Statement{s}, nil)
-		}
-		return err
+	if commitsByItself(s) {
+		return r.runBlock(ctx, s)
 	}
 	if err := r.note(ctx); err != nil {
+		r.at.Begun = earlier
 		return err
 	}
 	_, err = r.play(ctx, r.at.File, nil, []folder.Statement{s}, nil)
@@ -104,12 +108,31 @@ func (r *scriptRun) runAlone(ctx context.Context, s folder.Statement) error {
 		_, err = r.play(ctx, r.at.File, nil, []folder.Statement{s}, nil)
 	}
 	switch problem, failed := errors.AsType[*Problem](err); {
-	case again && findsItselfDone(s, codeOf(err)):
+	case earlier != nil && findsItselfDone(s, codeOf(err)):
 		return nil
 	case failed && !r.cleanUp(ctx, s):
 		problem.Message += "; it may have left an index invalid, which the next run drops"
 	case errors.Is(err, errStopped):
 		r.cleanUp(ctx, s)
+	}
+	return err
+}
+
+// commitsByItself reports a block or a procedure, which runs alone only once it has been seen to reach a COMMIT of its own.
+func commitsByItself(s folder.Statement) bool { return s.Keyword() == "DO" || s.Keyword() == "CALL" }
+
+// runBlock runs such a statement. No failure takes back what it has committed, so a step back fails the cell, and does not try again.
+func (r *scriptRun) runBlock(ctx context.Context, s folder.Statement) error {
+	if err := r.note(ctx, r.change); err != nil {
+		return err
+	}
+	r.wrote = true
+	_, err := r.play(ctx, r.at.File, nil, []folder.Statement{s}, nil)
+	if b, ok := errors.AsType[*blocked](err); ok {
+		return &Problem{
+			File: r.at.File, Line: s.Line, Code: grid.CodeLockTimeout, Message: "this statement commits by itself, and was cancelled while it waited for " + b.by,
+			Hint: "What it has committed stays, and the next run starts it from its beginning. Make sure that it can be repeated, or undo that work by hand.",
+		}
 	}
 	return err
 }

@@ -26,36 +26,42 @@ func (v *visit) isSettled(ctx context.Context, last ledgerState, o order, f *fol
 		!slices.ContainsFunc(f.Between(folder.None, v.version), func(m folder.Migration) bool { return v.missed(m.Version) })
 }
 
-// carryOut does what an order asks of the database, and returns how many migrations that took. The database has been read.
-func (v *visit) carryOut(ctx context.Context, o order, f *folder.Folder) (applied int, err error) {
-	var migrations []folder.Migration
+// prepare returns the migrations that an order asks of the database, which has been read, and readies it for them. A baseline needs no more.
+func (v *visit) prepare(ctx context.Context, o order, f *folder.Folder) (migrations []folder.Migration, err error) {
 	// The tables that a new cell has had from one folder are no reason to refuse it the next.
 	v.explained = o.Welcome && v.grown
 	switch {
 	case o.Kind == Baseline, v.explained && o.Goal == folder.None && !v.hasLedger():
 		o.Kind = Baseline
-		return 0, v.baseline(ctx, o, f)
+		return nil, v.baseline(ctx, o, f)
 	case o.Kind == Down:
 		migrations, err = v.undoable(f, o.Goal)
 	default:
 		migrations, err = v.pending(ctx, f, o.Goal)
 	}
 	if err != nil || len(migrations) == 0 {
-		return 0, err
+		return nil, err
 	}
+	if err := v.adopt(ctx, o.Settings, scriptsOf(migrations, o.Kind)); err != nil {
+		return nil, err
+	}
+	v.conn = v.conn.RetiringAll() // the database's other sessions know the old definitions
+	return migrations, v.exec(ctx, v.creation()...)
+}
+
+func scriptsOf(migrations []folder.Migration, kind Kind) []folder.Script {
 	scripts := make([]folder.Script, len(migrations))
 	for i, m := range migrations {
-		if scripts[i] = m.Up; o.Kind == Down {
+		if scripts[i] = m.Up; kind == Down {
 			scripts[i] = *m.Down
 		}
 	}
-	if err := v.adopt(ctx, o.Settings, scripts); err != nil {
-		return 0, err
-	}
-	if err := v.exec(ctx, v.creation()...); err != nil {
-		return 0, err
-	}
-	v.conn = v.conn.RetiringAll() // the database's other sessions know the old definitions
+	return scripts
+}
+
+// apply runs an order's migrations, and returns how many have committed.
+func (v *visit) apply(ctx context.Context, o order, f *folder.Folder, migrations []folder.Migration) (applied int, err error) {
+	scripts := scriptsOf(migrations, o.Kind)
 	for i, m := range migrations {
 		previous, now := v.version, m.Version
 		if o.Kind == Down {

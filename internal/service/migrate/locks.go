@@ -28,6 +28,18 @@ const waitsFor = "it waits for "
 
 func (b *blocked) Error() string { return waitsFor + b.by }
 
+// patience says when a step gives up a wait that holds nobody up.
+type patience uint8
+
+const (
+	// stepsBack makes room for other cells.
+	stepsBack patience = iota
+	// staysIfRoom is for a CONCURRENTLY statement, which waits by design, and does so in place unless its connection is wanted.
+	staysIfRoom
+	// stays is for a step that cannot be tried again.
+	stays
+)
+
 // lockWatch follows the waits of one piece of work, over all its visits.
 type lockWatch struct {
 	// timeout is the caller's lock_timeout. Zero is no limit.
@@ -35,18 +47,18 @@ type lockWatch struct {
 
 	mu sync.Mutex
 	// spent is the time that the current step has waited for locks, and between its tries.
-	spent      time.Duration
-	steppedAt  time.Time // when it last stepped back, until the next try begins
-	began      time.Time // this try
-	concurrent bool
-	parked     *blocked // set while a CONCURRENTLY statement has been waiting for some time
+	spent     time.Duration
+	steppedAt time.Time // when it last stepped back, until the next try begins
+	began     time.Time // this try
+	patience  patience
+	parked    *blocked // set while the visit waits without ending
 }
 
 // begin starts a try of a step.
-func (w *lockWatch) begin(concurrent bool) {
+func (w *lockWatch) begin(p patience) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.began, w.concurrent = time.Now(), concurrent
+	w.began, w.patience = time.Now(), p
 }
 
 // advance says that a step has committed.
@@ -60,6 +72,12 @@ func (w *lockWatch) hasWaited() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.spent > 0
+}
+
+func (w *lockWatch) park(b *blocked) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.parked = b
 }
 
 func (w *lockWatch) isParked() *blocked {
@@ -86,7 +104,7 @@ func (w *lockWatch) expired() bool { return w.timeout > 0 && w.spent >= w.timeou
 // run watches a backend from the process's own connection, and returns once it has to step back, or ctx has ended.
 func (w *lockWatch) run(ctx context.Context, s *Service, pid uint32) error {
 	w.mu.Lock()
-	if w.began = time.Now(); !w.steppedAt.IsZero() {
+	if w.began, w.parked = time.Now(), nil; !w.steppedAt.IsZero() {
 		w.spent, w.steppedAt = w.spent+time.Since(w.steppedAt), time.Time{}
 	}
 	w.mu.Unlock()
@@ -111,26 +129,30 @@ func (w *lockWatch) run(ctx context.Context, s *Service, pid uint32) error {
 		} else {
 			waited = 0
 		}
-		use := s.DB.PoolUse()
-		if w.look(b, passed, waited, use.Full && use.Crowded) || heldUp >= holdUpLimit && b != nil {
+		if w.look(b, passed, waited, s.isCrowded()) || heldUp >= holdUpLimit && b != nil {
 			return b
 		}
 	}
 	return nil
 }
 
+// isCrowded reports whether other work waits for a connection that only a visit's end may free.
+func (s *Service) isCrowded() bool {
+	use := s.DB.PoolUse()
+	return use.Full && use.Crowded
+}
+
 // look takes what the backend waits for, if anything, and reports whether it has waited long enough.
 // Stepping back throws the step's work away, so a step waits at least as long as it has worked.
-// A CONCURRENTLY statement waits by design, and does so in place unless its connection is wanted.
 func (w *lockWatch) look(b *blocked, passed, waited time.Duration, crowded bool) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.parked = nil; b == nil {
 		return false
 	}
-	if w.spent += passed; w.concurrent && waited >= leastPatience {
+	if w.spent += passed; w.patience != stepsBack && waited >= leastPatience {
 		w.parked = b
 	}
 	worked := time.Since(w.began) - waited
-	return w.expired() || waited >= max(leastPatience, worked) && (!w.concurrent || crowded)
+	return w.expired() || waited >= max(leastPatience, worked) && (w.patience == stepsBack || w.patience == staysIfRoom && crowded)
 }

@@ -53,10 +53,7 @@ func (t *trial) run(ctx context.Context, v *visit) error {
 	if err != nil || len(pending) == 0 {
 		return err
 	}
-	scripts := make([]folder.Script, len(pending))
-	for i, m := range pending {
-		scripts[i] = m.Up
-	}
+	scripts := scriptsOf(pending, Up)
 	if err := v.adopt(ctx, t.Settings, scripts); err != nil {
 		return err
 	}
@@ -74,7 +71,7 @@ var idleLimit = postgres.Text("SET LOCAL idle_in_transaction_session_timeout = '
 
 func (t *trial) try(ctx context.Context, v *visit, scripts []folder.Script) error {
 	t.findings, t.doubt, t.locks = nil, noDoubt, nil
-	v.watch.begin(false)
+	v.watch.begin(stepsBack)
 	if err := v.exec(ctx, slices.Concat(texts("BEGIN"), []postgres.Statement{idleLimit}, v.creation())...); err != nil {
 		return err
 	}

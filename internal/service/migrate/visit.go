@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgerrcode"
 
@@ -22,28 +22,42 @@ import (
 // visit is one session on the cell's database. It is a new one, as a tool's would be, and ends with the locks that it took.
 type visit struct {
 	history
-	known bool // the ledger has been read
-	conn  database.Conn
-	watch *lockWatch
+	service *Service
+	known   bool // the ledger has been read
+	conn    database.Conn
+	watch   *lockWatch
 	// settings are those of the caller's that the session did not start with.
 	settings caller.Settings
 	wrote    bool // something of a migration has committed
 	used     bool // a migration has run, and may have changed the session
 }
 
-// visit runs some work, and cancels it if it holds others up while it waits for a lock. The error is then a [*blocked].
-// An error that trying again does not mend is a [*Problem].
+// visit runs some work that is watched from its beginning to its end.
 func (s *Service) visit(ctx context.Context, name string, watch *lockWatch, work func(context.Context, *visit) error) error {
-	conn, err := s.DB.AcquireNew(ctx, name)
+	v, err := s.open(ctx, name, watch)
 	if err != nil {
 		return err
 	}
-	v := &visit{conn: conn, watch: watch}
-	defer func() { v.conn.Release() }()
-	watched, cancel := context.WithCancelCause(ctx)
+	defer v.close()
+	return v.watched(ctx, func(ctx context.Context) error { return work(ctx, v) })
+}
+
+func (s *Service) open(ctx context.Context, name string, watch *lockWatch) (*visit, error) {
+	conn, err := s.DB.AcquireNew(ctx, name)
+	return &visit{service: s, conn: conn, watch: watch}, err
+}
+
+func (v *visit) close() { v.conn.Release() }
+
+// watched runs some work, and cancels it if it holds others up while it waits for a lock. The error is then a [*blocked].
+// An error that trying again does not mend is a [*Problem].
+func (v *visit) watched(ctx context.Context, work func(context.Context) error) error {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	go func() { cancel(watch.run(watched, s, conn.PID())) }()
-	return work(watched, v)
+	watching.Go(func() { cancel(v.watch.run(ctx, v.service, v.conn.PID())) })
+	return work(ctx)
 }
 
 // explain gives an error of the database its meaning for a visit.
@@ -146,14 +160,22 @@ func (v *visit) afresh() (statements []postgres.Statement) {
 		statements = texts("SET SESSION AUTHORIZATION DEFAULT", "RESET ROLE", "RESET ALL", "CLOSE ALL", "DEALLOCATE ALL", "DISCARD TEMP")
 	}
 	for name, value := range v.settings.All() {
-		statements = append(statements, postgres.Text("SELECT pg_catalog.set_config($1, $2, false)", name, value))
+		statements = append(statements, setting(name, value))
 	}
-	if v.used = true; v.watch.hasWaited() {
-		// Autovacuum yields only to a wait of deadlock_timeout, which is longer than the application may be held up.
-		statements = append(statements, postgres.Text(`SELECT pg_catalog.set_config('deadlock_timeout', '200ms', false)
-			WHERE pg_catalog.has_parameter_privilege('deadlock_timeout', 'SET')`))
+	v.used = true
+	return append(statements, v.hurryAutovacuum()...)
+}
+
+func setting(name, value string) postgres.Statement {
+	return postgres.Text("SELECT pg_catalog.set_config($1, $2, false)", name, value)
+}
+
+// hurryAutovacuum is for a step that has waited. Autovacuum yields only to a wait of deadlock_timeout, which is longer than the application may be held up.
+func (v *visit) hurryAutovacuum() []postgres.Statement {
+	if !v.watch.hasWaited() {
+		return nil
 	}
-	return statements
+	return texts(`SELECT pg_catalog.set_config('deadlock_timeout', '200ms', false) WHERE pg_catalog.has_parameter_privilege('deadlock_timeout', 'SET')`)
 }
 
 // play runs some of a file's statements between some of Narugn's, in one round trip unless there is a COPY.
@@ -197,13 +219,11 @@ func (v *visit) play(ctx context.Context, file string, before []postgres.Stateme
 	return failed, explained
 }
 
-func (v *visit) copy(ctx context.Context, s folder.Statement) (err error) {
-	if conn := v.conn.Driver().PgConn(); s.Has("STDOUT") {
-		_, err = conn.CopyTo(ctx, io.Discard, s.Text)
-	} else {
-		_, err = conn.CopyFrom(ctx, strings.NewReader(s.Data), s.Text)
+func (v *visit) copy(ctx context.Context, s folder.Statement) error {
+	if s.Has("STDOUT") {
+		return v.conn.Copy(ctx, s.Text, nil)
 	}
-	return postgres.Fault(err)
+	return v.conn.Copy(ctx, s.Text, strings.NewReader(s.Data))
 }
 
 func codeOf(err error) string {

@@ -123,24 +123,7 @@ func (s *Service) try(ctx context.Context, o order, watch *lockWatch) (result Re
 		err = s.Changes.Admit(ctx, nil, false)
 	}
 	if err == nil {
-		err = s.visit(ctx, caller.Identity{Role: o.Role}.Activity("narugn migrate"), watch, func(ctx context.Context, v *visit) (err error) {
-			if v.isSettled(ctx, s.getState()[o.Ledger], o, f) {
-				return nil
-			}
-			if err = v.read(ctx, f.Format, true, f.Ledger); err == nil {
-				if result.Applied, err = v.carryOut(ctx, o, f); v.wrote {
-					result.Wrote = true
-					s.Changes.Recorded()
-				}
-			}
-			if v.known {
-				result.Version = v.version.String()
-			}
-			if b, ok := errors.AsType[*blocked](err); ok {
-				err = watch.stepBack(b)
-			}
-			return cmp.Or(s.remember(ctx, v, o, result.Applied, err), err)
-		})
+		err = s.carryOut(ctx, o, f, watch, &result)
 	}
 	result.Version = cmp.Or(result.Version, s.getState()[o.Ledger].Version)
 	switch problem, failed := errors.AsType[*Problem](err); {
@@ -161,6 +144,44 @@ func (s *Service) try(ctx context.Context, o order, watch *lockWatch) (result Re
 		s.Logger.Info("migrated", "rollout", o.Rollout, "role", o.Role, "version", result.Version)
 	}
 	return result, err
+}
+
+// carryOut does what an order asks in one visit, and adds that to a result.
+func (s *Service) carryOut(ctx context.Context, o order, f *folder.Folder, watch *lockWatch, result *Result) error {
+	v, err := s.open(ctx, caller.Identity{Role: o.Role}.Activity("narugn migrate"), watch)
+	if err != nil {
+		return err
+	}
+	defer v.close()
+	var migrations []folder.Migration
+	var settled bool
+	err = v.watched(ctx, func(ctx context.Context) (err error) {
+		if settled = v.isSettled(ctx, s.getState()[o.Ledger], o, f); settled {
+			return nil
+		}
+		if err = v.read(ctx, f.Format, true, f.Ledger); err == nil {
+			migrations, err = v.prepare(ctx, o, f)
+		}
+		return err
+	})
+	if settled {
+		return nil
+	}
+	var applied int
+	if err == nil {
+		applied, err = v.apply(ctx, o, f, migrations)
+	}
+	if result.Applied += applied; v.wrote {
+		result.Wrote = true
+		s.Changes.Recorded()
+	}
+	if v.known {
+		result.Version = v.version.String()
+	}
+	if b, ok := errors.AsType[*blocked](err); ok {
+		err = watch.stepBack(b)
+	}
+	return cmp.Or(s.remember(ctx, v, o, applied, err), err)
 }
 
 // remember ends a visit. It stores the version and the failure, if either is new.

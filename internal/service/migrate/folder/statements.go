@@ -58,6 +58,31 @@ func (s Statement) SetsSession() bool {
 	}
 }
 
+// CreatedTemporary returns the name of the temporary relation or type that the statement creates, if any: in its quotes, or else in lower case.
+func (s Statement) CreatedTemporary() string {
+	head := s.Head(12)
+	at := slices.IndexFunc(head[:6], func(t sqltext.Token) bool {
+		return slices.ContainsFunc([]string{"TABLE", "VIEW", "SEQUENCE", "TYPE", "DOMAIN"}, t.Is)
+	})
+	if !head[0].Is("CREATE") || at < 0 {
+		return ""
+	}
+	temporary, name := slices.ContainsFunc(head[:at], func(t sqltext.Token) bool { return t.Is("TEMP") || t.Is("TEMPORARY") }), head[at+1:]
+	if name[0].Is("IF") && name[1].Is("NOT") {
+		name = name[3:]
+	}
+	if name[0].Is("pg_temp") && name[1].Is(".") {
+		temporary, name = true, name[2:]
+	}
+	switch {
+	case !temporary:
+		return ""
+	case name[0].Kind == sqltext.Word:
+		return strings.ToLower(name[0].Text)
+	}
+	return name[0].Text
+}
+
 // Statements splits the script, and works out which of its statements commit together.
 func (s Script) Statements() ([]Statement, error) {
 	var g grouper
