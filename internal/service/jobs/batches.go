@@ -30,6 +30,8 @@ type batches struct {
 	loaded bool // jobs has all that the table has
 	// homes has the places of those jobs' homes, since to look for a mark on every map would cost each cell the whole grid.
 	homes map[mark]grid.Coord
+	// writers are the leases that can add rows.
+	writers map[*batchWriter]struct{}
 
 	lastPlace *grid.Coord // this cell's, which it may since have lost
 }
@@ -38,7 +40,10 @@ type batches struct {
 type contact struct{ homeBoot, ownCounter uint64 }
 
 func newBatches(node *grid.Node, db *database.DB) *batches {
-	b := &batches{node: node, db: db, due: make(chan struct{}, 1), jobs: map[uuid.UUID]contact{}, homes: map[mark]grid.Coord{}}
+	b := &batches{
+		node: node, db: db, due: make(chan struct{}, 1),
+		jobs: map[uuid.UUID]contact{}, homes: map[mark]grid.Coord{}, writers: map[*batchWriter]struct{}{},
+	}
 	forgetOp.Serve(node, func(ctx context.Context, _ *grid.Task, ids []uuid.UUID) (rpc.None, error) {
 		err := b.forget(ctx, ids)
 		if err != nil {
@@ -51,20 +56,6 @@ func newBatches(node *grid.Node, db *database.DB) *batches {
 		return missing, requestFault(err)
 	})
 	return b
-}
-
-// noting returns an opener that first notes the jobs which are about to add rows.
-func (b *batches) noting(open opener) opener {
-	return func(ctx context.Context, lease *leaseRequest) (executor, error) {
-		if id, err := uuid.Parse(lease.Job); lease.Each && err == nil {
-			b.mu.Lock()
-			if _, known := b.jobs[id]; !known {
-				b.jobs[id] = contact{}
-			}
-			b.mu.Unlock()
-		}
-		return open(ctx, lease)
-	}
 }
 
 // reload has the table read again, and every home asked.
@@ -208,9 +199,13 @@ func (b *batches) forget(ctx context.Context, ids []uuid.UUID) error {
 			continue
 		}
 		var batch pgx.Batch
-		batch.Queue(`SELECT pg_advisory_xact_lock(uuid_hash_extended($1, 0))`, id) // a batch that still runs would add its row afterwards
+		batch.Queue(`SELECT pg_advisory_xact_lock(uuid_hash_extended($1, 0))`, id) // the batch of a lost lease may still run, and add its row
 		batch.Queue(`DELETE FROM narugn.job_batch WHERE job = $1`, id)
-		if err := b.db.UseLong(ctx, func(conn *pgx.Conn) error { return conn.SendBatch(ctx, &batch).Close() }); err != nil {
+		err := b.stopWriters(ctx, id)
+		if err == nil {
+			err = b.db.UseLong(ctx, func(conn *pgx.Conn) error { return conn.SendBatch(ctx, &batch).Close() })
+		}
+		if err != nil {
 			b.mu.Lock()
 			b.jobs[id] = contact{}
 			b.mu.Unlock()

@@ -115,12 +115,7 @@ func (h *home) round() time.Time {
 		return time.Time{}
 	}
 	if m.Self == nil { // jobs start only while the cell has a place, so any that run have seen it removed
-		for _, r := range h.runs {
-			if r.Kind == KindEach {
-				r.failAsRemoved()
-				backoff.Wake(h.completerDue)
-			}
-		}
+		h.leaveGrid()
 		return time.Time{}
 	}
 	h.at = m.Self.At
@@ -142,6 +137,20 @@ func (h *home) round() time.Time {
 		h.fill(now)
 	}
 	return now.next
+}
+
+// leaveGrid ends the leases of a home that has been removed. Its jobs go on if it joins again, except those of KindEach.
+func (h *home) leaveGrid() {
+	for _, r := range h.runs {
+		if r.Kind == KindEach {
+			r.failAsRemoved()
+			backoff.Wake(h.completerDue)
+		}
+		r.stop()
+	}
+	for _, d := range h.shared {
+		d.cancel()
+	}
 }
 
 // review brings a job up to date, and reports whether it is still active.

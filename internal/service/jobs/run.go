@@ -98,9 +98,11 @@ func (r *run) within(home context.Context) context.Context {
 	return r.ctx
 }
 
+// stop ends the leases that the job has to itself.
 func (r *run) stop() {
 	if r.cancel != nil {
 		r.cancel()
+		r.ctx, r.cancel = nil, nil
 	}
 }
 

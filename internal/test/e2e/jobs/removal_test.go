@@ -133,3 +133,32 @@ func TestBatchesGoWithARemovedHomeAndNeverRunAgain(t *testing.T) {
 	requireFault(t, j.must("job_retry").call("job_wait"), "55000", "its home was removed")
 	require.Equal(t, numbers(1, 2), up.Rows(t, `SELECT batch FROM public.counted ORDER BY 1`))
 }
+
+func TestRemovedHomeLeavesNoWorkAndNoRecordsBehind(t *testing.T) {
+	for name, options := range map[string][]testgrid.Option{"a process for each cell": nil, "one process": {testgrid.Packed()}} {
+		t.Run(name, func(t *testing.T) {
+			g := newGrid(t, 3, 1, options...)
+			first, home := g.Cells[0], g.Cells[2]
+			closeGate(t, 1, g.Cells...)
+			// Quick batches keep coming while the news of the removal spreads.
+			submit(t, home.Database, `job_each('count', '{open,1000000000}')`)
+			first.WaitRows(t, `SELECT count(*) > 100 FROM narugn.job_batch`, "t")
+			single := submit(t, home.Database, `job_submit('gated', 1, 1, 1, ARRAY[$1], '1,1')`, t.Name())
+			many := home.Rows(t, `SELECT narugn.job_submit_many('gated', array_fill($1::text, '{40}'), target => '3,1')`, t.Name())
+			single.awaitBackends(1)
+			job{t: t, on: home.Database, id: many[0]}.awaitBackends(1)
+
+			first.Exec(t, `SELECT narugn.remove_cell('(3,1)')`)
+			for _, c := range g.Cells {
+				c.WaitRows(t, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND state = 'active' AND application_name ^@ 'narugn job '`, "0")
+				c.WaitRows(t, `SELECT count(*) FROM narugn.job_batch`, "0")
+				require.Equal(t, []string{"0"}, c.Rows(t, `SELECT count(*) - count(DISTINCT batch) FROM public.counted`), "batches that ran twice on %v", c.At)
+			}
+			require.Equal(t, []string{"0|0|0|0"}, first.Rows(t, countRows))
+
+			openGate(t, g.Cells...)
+			home.Exec(t, `SELECT narugn.configure_cell('(2,1)'::narugn.cds, $1, '(3,1)'::narugn.cds)`, "dbname="+g.Cells[1].Name)
+			home.Exec(t, `SELECT narugn.job_wait(id) FROM unnest($1::uuid[]) AS id`, append(many, single.id))
+		})
+	}
+}
