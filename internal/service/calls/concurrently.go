@@ -15,9 +15,13 @@ import (
 	"github.com/narugn/narugn/internal/rpc"
 )
 
+// isConcurrent reports whether the work is one CONCURRENTLY statement.
 func (w execWork) isConcurrent() bool {
-	statement := sqltext.Statement{Text: w.Statements[0].SQL}
-	return len(w.Statements) == 1 && slices.Contains([]string{"CREATE", "DROP", "REINDEX", "ALTER", "REFRESH"}, statement.Keyword()) && statement.Has("CONCURRENTLY")
+	if len(w.Statements) != 1 || !(sqltext.Statement{Text: w.Statements[0].SQL}).Has("CONCURRENTLY") {
+		return false
+	}
+	statement, err := parse(w.Statements[0].SQL, w.Session.Settings)
+	return err == nil && (statement.Concurrent() || statement.Node.GetRefreshMatViewStmt().GetConcurrent())
 }
 
 // lockWait is what a CONCURRENTLY statement waits for.

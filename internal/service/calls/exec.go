@@ -81,7 +81,7 @@ func newExecWork(c caller.Caller, exec Exec) (work execWork, err error) {
 		return work, grid.Faultf(grid.CodeSyntax, "parameters go with one statement, and this text has %d", len(work.source)).
 			WithHint("Join the statements with WITH, or make a call for each.")
 	}
-	work.Returns, work.Part = exec.Returns, exec.Part
+	work.Returns, work.Part, work.Session.Settings = exec.Returns, exec.Part, c.Settings
 	for i, statement := range work.source {
 		w, f := write{Statement: exec.Statement}, form{}
 		if exec.Returns != Columns {

@@ -11,7 +11,6 @@ import (
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/base/sqltext"
 	"github.com/narugn/narugn/internal/caller"
-	"github.com/narugn/narugn/internal/planner"
 	"github.com/narugn/narugn/internal/postgres"
 )
 
@@ -21,12 +20,11 @@ func indexCheck(sql string, settings caller.Settings) (check postgres.Statement,
 		return check, false
 	}
 	statement, err := parse(sql, settings)
-	if err != nil || statement.Node.GetIndexStmt().GetIdxname() == "" {
+	if err != nil {
 		return check, false
 	}
-	index := statement.Node.GetIndexStmt()
-	table := planner.Name{Schema: index.Relation.Schemaname, Name: index.Relation.Relname}
-	return postgres.Text("CALL narugn._require_valid_index($1, $2)", planner.Quote(index.Idxname), table.String()), true
+	index, table := statement.CreatedIndex()
+	return postgres.Text("CALL narugn._require_valid_index($1, $2)", index, table), index != ""
 }
 
 // runCheckingIndexes runs work, and does not let an invalid index pass for one that already exists.

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/narugn/narugn/grid"
+	"github.com/narugn/narugn/internal/base/sqltext"
 	"github.com/narugn/narugn/internal/service/migrate/folder"
 )
 
@@ -48,6 +49,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		{"1_A.UP.SQL", "A; BEGIN; B; C; END; D", folder.GolangMigrate, "1:A | 1:B 1:C | 1:D", ""},
 		{"1.sql", "BEGIN; A; SAVEPOINT s; ROLLBACK TO s; ROLLBACK; BEGIN READ ONLY; B; COMMIT", folder.Plain, "1:undone A 1:undone SAVEPOINT s 1:undone ROLLBACK TO s | 1:undone B", ""},
 		{"1.sql", "A; DROP INDEX CONCURRENTLY i; REFRESH MATERIALIZED VIEW CONCURRENTLY v; B", folder.Plain, "1:A | 1:alone DROP INDEX CONCURRENTLY i | 1:REFRESH MATERIALIZED VIEW CONCURRENTLY v 1:B", ""},
+		{"1.sql", "REINDEX (CONCURRENTLY) TABLE t; ALTER TABLE t DETACH PARTITION p CONCURRENTLY; CREATE VIEW index AS SELECT 1 AS concurrently", folder.Plain,
+			"1:alone REINDEX (CONCURRENTLY) TABLE t | 1:alone ALTER TABLE t DETACH PARTITION p CONCURRENTLY | 1:CREATE VIEW index AS SELECT 1 AS concurrently", ""},
 		{"1.sql", "COPY t FROM stdin;\nit's\n\\.\nA", folder.Plain, "1:COPY t FROM stdinit's\n 4:A", ""},
 		{"1.sql", "-- about\n-- +goose up\n-- +goose StatementBegin\nA\n-- +goose StatementEnd\nB;\n-- +goose DOWN \r\nC;", folder.Goose, "4:A 6:B", "8:C"},
 		{"1.sql", "-- +goose NO TRANSACTION\n-- +goose Up\nA; B;\n-- +goose Down\nC; D;", folder.Goose, "3:A | 3:B", "5:C | 5:D"},
@@ -64,6 +67,18 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		if down := f.Migrations[0].Down; down != nil || c.down != "" {
 			assert.Equal(t, c.down, outline(t, *down))
 		}
+	}
+}
+
+func TestTheNamesOfAnIndex(t *testing.T) {
+	for sql, want := range map[string][2]string{
+		`CREATE UNIQUE INDEX CONCURRENTLY IF NOT EXISTS index ON ONLY (s . "T") (a)`: {`"index"`, `"s"."T"`},
+		`CREATE INDEX U&"\0061" ON T USING gin (a)`:                                  {`"a"`, `"t"`},
+		`CREATE INDEX CONCURRENTLY ON t (a)`:                                         {"", `"t"`},
+		`DROP INDEX i`:                                                               {},
+	} {
+		index, table := folder.Statement{Statement: sqltext.Statement{Text: sql}}.CreatedIndex()
+		assert.Equal(t, want, [2]string{index, table}, sql)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/narugn/narugn/internal/base/sqltext"
+	"github.com/narugn/narugn/internal/planner"
 )
 
 // Mode is how a statement is run.
@@ -39,9 +40,27 @@ type Statement struct {
 // Copies reports whether the statement is a COPY that needs a client.
 func (s Statement) Copies() bool { return s.Keyword() == "COPY" && s.Has("STDIN", "STDOUT") }
 
-// Concurrent reports whether the statement waits for other transactions by design, and commits as it goes.
+// parsed returns the statement's tree if it has a keyword, which spares the parser most statements. An error is PostgreSQL's to report.
+func (s Statement) parsed(keyword string) (*planner.Statement, bool) {
+	if !s.Has(keyword) {
+		return nil, false
+	}
+	parsed, err := planner.Parse(s.Text)
+	return parsed, err == nil
+}
+
+// Concurrent is [planner.Statement.Concurrent].
 func (s Statement) Concurrent() bool {
-	return slices.Contains([]string{"CREATE", "DROP", "REINDEX", "ALTER"}, s.Keyword()) && s.Has("CONCURRENTLY") && s.Has("INDEX", "REINDEX", "DETACH")
+	parsed, ok := s.parsed("CONCURRENTLY")
+	return ok && parsed.Concurrent()
+}
+
+// CreatedIndex is [planner.Statement.CreatedIndex].
+func (s Statement) CreatedIndex() (index, table string) {
+	if parsed, ok := s.parsed("INDEX"); ok {
+		return parsed.CreatedIndex()
+	}
+	return "", ""
 }
 
 // SetsSession reports whether the statement leaves something in the session that later ones may rely on, and can be repeated.
@@ -204,25 +223,4 @@ func cutData(text string) (sql, data, rest string) {
 		fromClient, last = fromClient || first.Is("COPY") && last.Is("FROM") && token.Is("STDIN"), token
 	}
 	return text, "", ""
-}
-
-// CreatedIndex returns the names, as they are written, in a CREATE INDEX. The index may have none. Any other statement has no table.
-func (s Statement) CreatedIndex() (index, table string) {
-	head := s.Head(16)
-	on := slices.IndexFunc(head, func(t sqltext.Token) bool { return t.Is("ON") })
-	if !head[0].Is("CREATE") || !head[1].Is("INDEX") && (!head[1].Is("UNIQUE") || !head[2].Is("INDEX")) || on < 2 {
-		return "", ""
-	}
-	if name := head[on-1]; !name.Is("INDEX") && !name.Is("CONCURRENTLY") {
-		index = name.Text
-	}
-	for _, token := range head[on+1:] {
-		if token.Is("(") || token.Is("USING") || token.Is("*") {
-			break
-		}
-		if !token.Is("ONLY") {
-			table += token.Text
-		}
-	}
-	return index, table
 }
