@@ -65,6 +65,10 @@ func (f migrationFlags) withRequest(goalFlag string, run func(context.Context, *
 			if request.Goal, err = request.Folder.Goal(cmd.Flag(goalFlag).Value.String()); err != nil {
 				return err
 			}
+			// For any other folder, 0 means none.
+			if first := request.Folder.Migrations[0]; request.Goal == 0 {
+				warn(cmd, []string{fmt.Sprintf("version 0 is that of %s; for no version, give --%s none", first.Up.File, goalFlag)})
+			}
 		}
 		return f.cell.withCell(func(ctx context.Context, s *session, _ []string) error { return run(ctx, s, request) })(cmd, nil)
 	}

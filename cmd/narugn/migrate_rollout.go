@@ -41,7 +41,7 @@ func newMigrateDownCommand() *cobra.Command {
 and runs only while this command does. A cell that is down is left as it is.`,
 		Example: `  narugn migrate down migrations/ --to 41`,
 	}
-	cmd.Flags().String("to", "", "the `VERSION` that stays applied; 0 undoes all")
+	cmd.Flags().String("to", "", "the `VERSION` that stays applied; none undoes all")
 	cobra.CheckErr(cmd.MarkFlagRequired("to"))
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask")
 	cmd.RunE = rolloutFlags(cmd, migrate.Down, "to", func(ctx context.Context, s *session, request migrate.Request) error {
@@ -62,7 +62,7 @@ of them. A database at that version already takes the files as they now are, eve
 they were edited. One at another version is left alone.`,
 		Example: `  narugn migrate baseline migrations/ --at 12`,
 	}
-	cmd.Flags().String("at", "", "the last `VERSION` that the databases already have; 0 for none")
+	cmd.Flags().String("at", "", "the last `VERSION` that the databases already have, or none")
 	cobra.CheckErr(cmd.MarkFlagRequired("at"))
 	cmd.RunE = rolloutFlags(cmd, migrate.Baseline, "at", nil)
 	return cmd

@@ -115,5 +115,5 @@ func (f *Folder) Goal(text string) (Version, error) {
 		return None, nil
 	}
 	return None, grid.Faultf(grid.CodeUndefined, "the folder has no version %.40q", text).
-		WithHint("Give the number that a file begins with, from %v to %v, or 0 for before the first.", f.Migrations[0].Version, f.Last())
+		WithHint("Give the number that a file begins with, from %v to %v, or \"none\" for before the first.", f.Migrations[0].Version, f.Last())
 }
