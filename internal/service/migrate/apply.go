@@ -77,7 +77,11 @@ func (v *visit) apply(ctx context.Context, o order, f *folder.Folder, migrations
 		if err := v.runScript(ctx, scripts[i], progress{Version: m.Version, Down: o.Kind == Down, File: scripts[i].File}, change, entry); err != nil {
 			return i, err
 		}
-		v.version, v.progress = now, nil
+		if v.version, v.progress = now, nil; i < len(migrations)-1 {
+			if err := v.checkFresh(ctx, scripts[i]); err != nil {
+				return i + 1, err
+			}
+		}
 	}
 	return len(migrations), nil
 }

@@ -59,7 +59,8 @@ func (v *visit) read(ctx context.Context, format folder.Format, lock bool, table
 	statements = append(statements,
 		postgres.Text("SELECT number, kind, version, previous, hash, ledger FROM narugn.migration"),
 		postgres.Text("SELECT progress, ledger FROM narugn.migration_progress"),
-		postgres.Text("SELECT pg_catalog.current_database(), pg_catalog.unnest(pg_catalog.current_schemas(false))"))
+		postgres.Text("SELECT pg_catalog.current_database()"),
+		postgres.Text("SELECT pg_catalog.unnest(pg_catalog.current_schemas(false))"))
 	results, err := v.query(ctx, statements...)
 	if err != nil {
 		return err
@@ -68,14 +69,17 @@ func (v *visit) read(ctx context.Context, format folder.Format, lock bool, table
 		return &blocked{by: "an earlier migration that is still running"}
 	}
 	var places []ledger
+	database := results[locks+2][0][0]
 	for _, table := range tables {
-		schema, name, qualified := strings.Cut(table, ".")
-		for _, row := range results[locks+2] {
-			if qualified {
-				places = append(places, ledger{database: row[0], schema: schema, name: name})
-				break
-			} else if row[1] != "narugn" && row[1] != "narugn_logic" {
-				places = append(places, ledger{database: row[0], schema: row[1], name: table})
+		if schema, name, qualified := strings.Cut(table, "."); qualified {
+			if !slices.ContainsFunc(places, func(l ledger) bool { return l.schema == schema && l.name == name }) {
+				places = append(places, ledger{database: database, schema: schema, name: name})
+			}
+			continue
+		}
+		for _, row := range results[locks+3] {
+			if row[0] != "narugn" && row[0] != "narugn_logic" {
+				places = append(places, ledger{database: database, schema: row[0], name: table})
 			}
 		}
 	}

@@ -18,6 +18,14 @@ func ledgerOf(f *folder.Folder) ledgerName {
 	return ledgerName(strings.TrimPrefix(f.Ledger, "public."))
 }
 
+// ledgerTables returns where a folder's ledger may be: on the search path or, since a migration may change that, where it last was.
+func (s *Service) ledgerTables(f *folder.Folder) []string {
+	if last := s.getState()[ledgerOf(f)]; last.Table == f.Ledger {
+		return []string{f.Ledger, last.Schema + "." + last.Table}
+	}
+	return []string{f.Ledger}
+}
+
 // state is what a cell remembers from its visits. It spares the map and the page a look at the ledgers. It is replaced, and never changed.
 type state map[ledgerName]ledgerState
 

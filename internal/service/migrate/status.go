@@ -87,7 +87,7 @@ func (s *Service) serveStatus(ctx context.Context, f *folder.Folder) (result Res
 	}
 	err = s.visit(ctx, "narugn migrate status", &lockWatch{}, func(ctx context.Context, v *visit) (err error) {
 		if f != nil {
-			return look(ctx, v, ledgerOf(f), f.Format, f.Ledger)
+			return look(ctx, v, ledgerOf(f), f.Format, s.ledgerTables(f)...)
 		}
 		known := s.getState()
 		for _, name := range known.names() {

@@ -46,7 +46,7 @@ var errLeftOut = errors.New("another statement has to be left out")
 
 func (t *trial) run(ctx context.Context, v *visit) error {
 	t.findings = nil
-	if err := v.read(ctx, t.Folder.Format, true, t.Folder.Ledger); err != nil {
+	if err := v.read(ctx, t.Folder.Format, true, v.service.ledgerTables(t.Folder)...); err != nil {
 		return err
 	}
 	pending, err := v.pending(ctx, t.Folder, t.Goal)
@@ -80,6 +80,13 @@ func (t *trial) try(ctx context.Context, v *visit, scripts []folder.Script) erro
 		if i == 0 && v.progress != nil {
 			done = v.progress.Done
 		}
+		var changed []postgres.Statement
+		if i > 0 {
+			var err error
+			if changed, err = t.imitateNewSession(ctx, v); err != nil {
+				return err
+			}
+		}
 		statements, doubts, err := t.triable(script, done)
 		if err != nil {
 			return explain(ctx, err)
@@ -88,7 +95,7 @@ func (t *trial) try(ctx context.Context, v *visit, scripts []folder.Script) erro
 		if i == len(scripts)-1 {
 			after = asOwner
 		}
-		failed, err := v.play(ctx, script.File, append(v.afresh(), idleLimit), statements, after)
+		failed, err := v.play(ctx, script.File, slices.Concat(v.afresh(), changed, []postgres.Statement{idleLimit}), statements, after)
 		if p, ok := errors.AsType[*Problem](err); ok && len(statements) > 0 {
 			return t.judge(p, statements[failed], doubts[failed], scripts[i+1:])
 		}

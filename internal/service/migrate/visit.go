@@ -28,8 +28,9 @@ type visit struct {
 	watch   *lockWatch
 	// settings are those of the caller's that the session did not start with.
 	settings caller.Settings
-	wrote    bool // something of a migration has committed
-	used     bool // a migration has run, and may have changed the session
+	defaults defaults // as they were when the session began
+	wrote    bool     // something of a migration has committed
+	used     bool     // a migration has run, and may have changed the session
 }
 
 // visit runs some work that is watched from its beginning to its end.
@@ -132,6 +133,9 @@ func (v *visit) adopt(ctx context.Context, settings caller.Settings, scripts []f
 		calls = append(calls, fmt.Sprintf("pg_catalog.current_setting($%d, true)", len(names)))
 	}
 	own, err := v.query(ctx, postgres.Text("SELECT "+strings.Join(calls, ", "), names...))
+	if err == nil && len(scripts) > 1 {
+		v.defaults, err = v.readDefaults(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -157,7 +161,7 @@ func (v *visit) adopt(ctx context.Context, settings caller.Settings, scripts []f
 // afresh returns what gives a file the session that it would have if it were the first.
 func (v *visit) afresh() (statements []postgres.Statement) {
 	if v.used {
-		statements = texts("SET SESSION AUTHORIZATION DEFAULT", "RESET ROLE", "RESET ALL", "CLOSE ALL", "DEALLOCATE ALL", "DISCARD TEMP")
+		statements = texts("SET SESSION AUTHORIZATION DEFAULT", "RESET ROLE", "RESET ALL", "CLOSE ALL", "DEALLOCATE ALL", "DISCARD TEMP", "DISCARD SEQUENCES", "DISCARD PLANS")
 	}
 	for name, value := range v.settings.All() {
 		statements = append(statements, setting(name, value))

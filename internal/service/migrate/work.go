@@ -123,7 +123,9 @@ func (s *Service) try(ctx context.Context, o order, watch *lockWatch) (result Re
 		err = s.Changes.Admit(ctx, nil, false)
 	}
 	if err == nil {
-		err = s.carryOut(ctx, o, f, watch, &result)
+		for err = errOutdated; errors.Is(err, errOutdated); {
+			err = s.carryOut(ctx, o, f, watch, &result)
+		}
 	}
 	result.Version = cmp.Or(result.Version, s.getState()[o.Ledger].Version)
 	switch problem, failed := errors.AsType[*Problem](err); {
@@ -159,7 +161,7 @@ func (s *Service) carryOut(ctx context.Context, o order, f *folder.Folder, watch
 		if settled = v.isSettled(ctx, s.getState()[o.Ledger], o, f); settled {
 			return nil
 		}
-		if err = v.read(ctx, f.Format, true, f.Ledger); err == nil {
+		if err = v.read(ctx, f.Format, true, s.ledgerTables(f)...); err == nil {
 			migrations, err = v.prepare(ctx, o, f)
 		}
 		return err

@@ -95,4 +95,38 @@ func TestAFileAndItsSession(t *testing.T) {
 		f.migrate(t, "up", dir).OK(t)
 		assert.Equal(t, []string{"once", "then"}, a.Rows(t, take))
 	})
+
+	t.Run("version 0 is a version", func(t *testing.T) {
+		for ledger, zero := range map[string]string{
+			"plain":  folderOf(t, "0_a.sql", "INSERT INTO seen VALUES ('zero')", "1_b.sql", ""),
+			"pairs":  folderOf(t, "000_a.up.sql", "INSERT INTO seen VALUES ('zero')", "001_b.up.sql", ""),
+			"dbmate": folderOf(t, "00_a.sql", "-- migrate:up\nINSERT INTO seen VALUES ('zero')", "01_b.sql", "-- migrate:up"),
+		} {
+			migrate := func(verb string, flags ...string) testgrid.Result {
+				return f.migrate(t, append([]string{verb, zero, "--ledger", ledger}, flags...)...)
+			}
+			requireStatus(t, 0, migrate("baseline", "--at", "none", "--on", "db=a"), "none | ok")
+			requireStatus(t, 0, migrate("baseline", "--at", "0", "--on", "db=b"), "0 | ok", "version 0 is that of 0", "give --at none")
+			assert.Equal(t, "a none pending, b 0 pending", versions(t, a, zero, "--ledger", ledger))
+			requireStatus(t, 0, migrate("up", "--to", "0"), "0 | ok | 2")
+			requireStatus(t, 0, migrate("up"), "1 | ok | 2")
+			assert.Equal(t, []string{"zero"}, a.Rows(t, take), ledger)
+			assert.Empty(t, b.Rows(t, `SELECT FROM seen WHERE what = 'zero'`))
+		}
+		requireStatus(t, 1, f.migrate(t, "up", folderOf(t, "0_a.sql", "-- +goose Up")), "goose keeps version 0")
+	})
+
+	t.Run("each file has what a new session would", func(t *testing.T) {
+		write(t, dir, "7_custom.sql", `SET app.left_over = 'x'`,
+			"8_defaults.sql", `DO $$ BEGIN EXECUTE format('ALTER DATABASE %1$I SET search_path = other; ALTER ROLE app IN DATABASE %1$I SET work_mem = 777', current_database()); END $$;
+				CREATE TABLE other.found AS SELECT current_setting('app.left_over', true) IS NULL AS fresh`,
+			"9_uses.sql", `ALTER TABLE found ADD memory text; UPDATE found SET memory = current_setting('work_mem')`)
+		requireStatus(t, 0, f.migrate(t, "plan", dir), "9_uses.sql | | applies")
+		f.migrate(t, "up", dir, "--to", "8", "--on", "db=b").OK(t)
+		requireStatus(t, 0, f.migrate(t, "up", dir), "9 | ok | 2")
+		f.migrate(t, "status", dir).OK(t)
+		for _, db := range f.tenants {
+			assert.Equal(t, []string{"t|777kB|9"}, db.Rows(t, `SELECT *, (SELECT max(version) FROM public.narugn_migrations) FROM other.found`))
+		}
+	})
 }
