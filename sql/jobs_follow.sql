@@ -38,11 +38,16 @@ GRANT SELECT ON narugn._job_uncommitted TO narugn_admin, narugn_user;
 
 CREATE OR REPLACE FUNCTION narugn._job_require_committed(ids uuid[]) RETURNS void
 LANGUAGE plpgsql AS $body$
+DECLARE
+    own uuid;
 BEGIN
     IF pg_current_xact_id_if_assigned() IS NOT NULL THEN
-        PERFORM narugn._job_require(false, format('job %s has not started, because the transaction that submitted it is still open', id),
-                    'COMMIT first, and call this in a statement of its own. To drop the job, ROLLBACK.', '55000')
-           FROM (SELECT unnest(ids) INTERSECT SELECT id FROM narugn._job_uncommitted) AS own(id);
+        SELECT id INTO own FROM narugn._job_uncommitted JOIN unnest(ids) AS asked(id) USING (id);
+    END IF;
+    IF own IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('job %s has not started, because the transaction that submitted it is still open', own),
+            HINT = 'COMMIT first, and call this in a statement of its own. To drop the job, ROLLBACK.';
     END IF;
 END
 $body$;
