@@ -6,7 +6,6 @@
 package sqltext
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -142,19 +141,6 @@ func (s Statement) Keyword() string {
 		return strings.ToUpper(first.Text)
 	}
 	return ""
-}
-
-var setvalCall = regexp.MustCompile(`(?i)\bsetval\b`)
-
-// CallsSetval reports whether running the statement calls setval, which no rollback undoes, as far as its own text tells.
-func (s Statement) CallsSetval() bool {
-	switch head := s.Head(4); {
-	case head[0].Is("DO"):
-		return setvalCall.MatchString(s.Text)
-	case head[0].Is("CREATE") && slices.ContainsFunc(head, func(t Token) bool { return t.Is("FUNCTION") || t.Is("PROCEDURE") || t.Is("VIEW") }):
-		return false
-	}
-	return s.Has("setval")
 }
 
 // ControlsTransaction reports whether the statement begins, ends or subdivides a transaction.

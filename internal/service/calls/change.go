@@ -76,23 +76,6 @@ func (s *Service) execAtomic(ctx context.Context, c caller.Caller, target grid.T
 	return s.Changes.Commit(ctx, c.Change, sink)
 }
 
-// forDryRun leaves out what no rollback would undo, and adds the checks that a commit would make.
-func (w *execWork) forDryRun(sink rpc.NoticeSink) error {
-	var kept []write
-	for i, statement := range w.source {
-		if !statement.CallsSetval() {
-			kept = append(kept, w.Statements[i])
-			continue
-		}
-		warning := grid.Faultf("01000", "the dry run leaves out the statement on line %d, since no rollback undoes setval", statement.Line)
-		if warning.Severity = "WARNING"; sink.Notice(warning) != nil {
-			return context.Canceled
-		}
-	}
-	w.Statements = append(kept, write{Statement: postgres.Statement{SQL: "SET CONSTRAINTS ALL IMMEDIATE"}})
-	return nil
-}
-
 // witnessed passes on the rows that a step returns, and tells its transaction of them, which compares them if it has to run the step again.
 type witnessed struct {
 	postgres.Sink

@@ -60,6 +60,7 @@ type execWork struct {
 	Part       Part
 	// Record is for work that is no step of a change.
 	Record *transactions.Record
+	DryRun bool `cbor:",omitempty"`
 
 	source []sqltext.Statement // at the calling cell
 }
@@ -71,6 +72,8 @@ type write struct {
 	Yields, Writes bool
 	// Given is the caller's own text, where the statement has been wrapped.
 	Given string `cbor:",omitempty"`
+	// Line is where it begins in the caller's text, in a dry run.
+	Line int `cbor:",omitempty"`
 }
 
 func newExecWork(c caller.Caller, exec Exec) (work execWork, err error) {
@@ -138,6 +141,11 @@ func (s *Service) Exec(ctx context.Context, c caller.Caller, target grid.Target,
 func (s *Service) serveExec(ctx context.Context, tx *transactions.Tx, rows *rpc.Rows, exec execWork) error {
 	if len(exec.Statements) == 0 {
 		return grid.Faultf(grid.CodeProtocol, "the request has no statement")
+	}
+	if exec.DryRun {
+		if err := s.limitDryRun(ctx, &exec, rows); err != nil {
+			return err
+		}
 	}
 	w, err := s.acquire(ctx, tx, rows.Task, exec.Session, exec.Statements[0].SQL)
 	if err != nil {

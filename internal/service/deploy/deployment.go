@@ -160,6 +160,7 @@ func (d *deployment) try(ctx context.Context, m *grid.Map, pause *commit.Change,
 	if err != nil {
 		return err
 	}
+	callsSetval := setvalTest()
 	for _, statement := range script.Statements {
 		if d.mode == Plan && callsSetval(statement) {
 			warning := grid.Faultf("01000", "%v: the plan leaves out this statement, since no rollback undoes setval", statement.At)

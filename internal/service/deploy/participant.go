@@ -11,9 +11,9 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/grid/commit"
-	"github.com/narugn/narugn/internal/base/sqltext"
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres/database"
+	"github.com/narugn/narugn/internal/postgres/setval"
 	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/internal/service/deploy/load"
 	"github.com/narugn/narugn/internal/service/transactions"
@@ -122,7 +122,7 @@ func loadScript(ctx context.Context, conn database.Conn, v logic.Version, text s
 		return load.Report{}, err
 	}
 	if dryRun {
-		script.Statements = slices.DeleteFunc(script.Statements, callsSetval)
+		script.Statements = slices.DeleteFunc(script.Statements, setvalTest())
 	}
 	settings, err := conn.Usable(ctx, v.Settings, text)
 	if err != nil {
@@ -135,7 +135,14 @@ func loadScript(ctx context.Context, conn database.Conn, v logic.Version, text s
 	return *report, nil
 }
 
-func callsSetval(s logic.Statement) bool { return sqltext.Statement{Text: s.Text}.CallsSetval() }
+// setvalTest returns what tells whether each of a script's statements, in order, may call setval.
+func setvalTest() func(logic.Statement) bool {
+	var finder setval.Finder
+	return func(s logic.Statement) bool {
+		_, found := finder.Take(s.Text)
+		return found
+	}
+}
 
 func parse(text string) (*logic.Script, error) {
 	script, err := logic.Parse(text)

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/narugn/narugn/internal/postgres"
+	"github.com/narugn/narugn/internal/postgres/setval"
 	"github.com/narugn/narugn/internal/service/migrate/folder"
 )
 
@@ -18,7 +19,11 @@ type trial struct {
 	// leftOut has the statements that have proved to need a commit.
 	leftOut map[placed]bool
 
+	// routines are the names and bodies of the database's own.
+	routines [][]string
+
 	findings []Finding
+	setvals  setval.Finder
 	// doubt says how much may depend on what was left out.
 	doubt doubt
 	locks []heldLock
@@ -57,6 +62,11 @@ func (t *trial) run(ctx context.Context, v *visit) error {
 	if err := v.adopt(ctx, t.Settings, scripts); err != nil {
 		return err
 	}
+	results, err := v.query(ctx, postgres.Text(setval.RoutinesSQL))
+	if err != nil {
+		return err
+	}
+	t.routines = results[0]
 	for err = errLeftOut; errors.Is(err, errLeftOut); {
 		err = t.try(ctx, v, scripts)
 		if lost := v.exec(ctx, postgres.Text("ROLLBACK")); lost != nil {
@@ -70,7 +80,10 @@ func (t *trial) run(ctx context.Context, v *visit) error {
 var idleLimit = postgres.Text("SET LOCAL idle_in_transaction_session_timeout = '5s'")
 
 func (t *trial) try(ctx context.Context, v *visit, scripts []folder.Script) error {
-	t.findings, t.doubt, t.locks = nil, noDoubt, nil
+	t.findings, t.doubt, t.locks, t.setvals = nil, noDoubt, nil, setval.Finder{}
+	for _, routine := range t.routines {
+		t.setvals.Define(routine[0], routine[1])
+	}
 	v.watch.begin(stepsBack)
 	if err := v.exec(ctx, slices.Concat(texts("BEGIN"), []postgres.Statement{idleLimit}, v.creation())...); err != nil {
 		return err
@@ -115,7 +128,7 @@ func (t *trial) triable(script folder.Script, done int) (triable []folder.Statem
 	statements, err := script.Statements()
 	for i, s := range statements {
 		finding := Finding{What: NotTried, File: script.File, Line: s.Line}
-		switch {
+		switch call, setsSequence := t.setvals.Take(s.Text); {
 		case i < done && !s.SetsSession(), s.Mode == folder.Undone, s.Keyword() == "SET" && s.Head(2)[1].Is("TRANSACTION"):
 			continue
 		case s.Keyword() == "VACUUM":
@@ -124,8 +137,11 @@ func (t *trial) triable(script folder.Script, done int) (triable []folder.Statem
 			finding.Text, t.doubt = "CONCURRENTLY cannot run in a transaction", max(t.doubt, doubtIndexes)
 		case t.leftOut[placed{script.File, s.Line, s.Text}]:
 			finding.Text, t.doubt = "it needs a commit", doubtAll
-		case s.CallsSetval():
-			finding.Text = "no rollback undoes setval"
+		case setsSequence:
+			// A routine or a block may do anything else as well.
+			if finding.Text = call.String(); call.Through != "" || s.Keyword() == "DO" {
+				t.doubt = doubtAll
+			}
 		default:
 			triable, doubts = append(triable, s), append(doubts, t.doubt)
 			continue

@@ -116,6 +116,19 @@ func TestAFileAndItsSession(t *testing.T) {
 		requireStatus(t, 1, f.migrate(t, "up", folderOf(t, "0_a.sql", "-- +goose Up")), "goose keeps version 0")
 	})
 
+	t.Run("trying calls no setval", func(t *testing.T) {
+		// Only one tenant's function leads to it.
+		const outer = `CREATE SEQUENCE ids; CREATE PROCEDURE tidy() LANGUAGE plpgsql AS 'BEGIN PERFORM renumber(); END';`
+		a.Exec(t, outer+`CREATE FUNCTION renumber() RETURNS bigint RETURN setval('ids', 100)`)
+		b.Exec(t, outer+`CREATE FUNCTION renumber() RETURNS bigint RETURN 1`)
+		const script = "CALL tidy();\nCREATE FUNCTION own() RETURNS bigint LANGUAGE sql AS 'SELECT renumber()';\nSELECT own();\nINSERT INTO seen VALUES ('tried')"
+		requireStatus(t, 0, a.Narugn(t, "exec", "--dry-run", script), "(1,1) a | 1",
+			"line 1, since no rollback undoes setval, which tidy() may call", "line 3, since no rollback undoes setval, which own() may call")
+		write(t, dir, "7_custom.sql", script)
+		requireStatus(t, 0, f.migrate(t, "plan", dir), "applies | | (1,1) a, (2,1) b", "1 | not tried | no rollback undoes setval, which tidy() may call | (1,1) a 7_custom.sql | 3 | not tried")
+		assert.Equal(t, []string{"1"}, a.Rows(t, `SELECT nextval('ids')`))
+	})
+
 	t.Run("each file has what a new session would", func(t *testing.T) {
 		write(t, dir, "7_custom.sql", `SET app.left_over = 'x'`,
 			"8_defaults.sql", `DO $$ BEGIN EXECUTE format('ALTER DATABASE %1$I SET search_path = other; ALTER ROLE app IN DATABASE %1$I SET work_mem = 777', current_database()); END $$;
