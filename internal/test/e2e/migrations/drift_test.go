@@ -2,10 +2,13 @@ package migrations_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/narugn/narugn/internal/test/testgrid"
 )
 
 func TestDrift(t *testing.T) {
@@ -32,6 +35,8 @@ func TestDrift(t *testing.T) {
 	b.Exec(t, `SET search_path = public; `+fmt.Sprintf(parts, 2, 1)+`; REVOKE DELETE ON log FROM app; GRANT DELETE ON log TO app`)
 	c.Exec(t, fmt.Sprintf(parts, 1, 2))
 	requireStatus(t, 0, a.Narugn(t, "drift"), "No drift: one schema on 3 cells.")
+
+	t.Run("details", func(t *testing.T) { testDriftInDetails(t, f) })
 
 	var want []string
 	for _, change := range [][2]string{
@@ -67,14 +72,7 @@ func TestDrift(t *testing.T) {
 			require.NoError(t, err, change[0])
 		}
 	}
-	result := a.Narugn(t, "drift", "--format", "json")
-	require.Equal(t, 3, result.Status, result.Stderr)
-	var found []string
-	for _, row := range decode[[]map[string]any](t, result)[1:] {
-		assert.Equal(t, "c", row["db"])
-		found = append(found, fmt.Sprint(row["change"], " ", row["kind"], " ", row["name"]))
-	}
-	assert.ElementsMatch(t, want, found)
+	assert.ElementsMatch(t, want, driftOfC(t, a))
 	requireStatus(t, 3, a.Narugn(t, "drift"), "Compared with the schema of 2 cells: (1,1) a, (1,2) b", "Drift on 1 cell: (2,1) c",
 		"public.broken: INVALID: CREATE UNIQUE INDEX", "has: bigint expected: integer", "has: INSERT WITH GRANT OPTION, SELECT to clerk", "public.log: DELETE revoked from the owner")
 	requireStatus(t, 3, a.Narugn(t, "drift", "--like", "c", "--on", "db=a"), "Drift on 1 cell: (1,1) a", "missing table public.stray")
@@ -85,4 +83,89 @@ func TestDrift(t *testing.T) {
 	a.WaitRows(t, `SELECT count(*) FROM narugn.cells WHERE state = 'down'`, "1")
 	requireStatus(t, 1, a.Narugn(t, "drift"), "(2,1) c", "--partial")
 	requireStatus(t, 3, a.Narugn(t, "drift", "--partial"), "one schema on 2 cells", "lacks cell (2,1) c")
+}
+
+// driftOfC lists the differences, all of which must be tenant c's.
+func driftOfC(t *testing.T, on *testgrid.Database) (found []string) {
+	t.Helper()
+	result := on.Narugn(t, "drift", "--format", "json")
+	require.Equal(t, 3, result.Status, result.Stderr)
+	for _, row := range decode[[]map[string]any](t, result)[1:] {
+		assert.Equal(t, "c", row["db"])
+		found = append(found, fmt.Sprint(row["change"], " ", row["kind"], " ", row["name"]))
+	}
+	return found
+}
+
+// testDriftInDetails changes one thing about each of many objects, so that no difference hides another. Each @ is a case's own name.
+func testDriftInDetails(t *testing.T, f *fleet) {
+	const (
+		table    = `CREATE TABLE @ (n int NOT NULL, s text);`
+		view     = `CREATE VIEW @ AS SELECT id FROM public.orders;`
+		function = `CREATE FUNCTION @() RETURNS int RETURN 1;`
+		parted   = `CREATE TABLE @_all (n int) PARTITION BY LIST (n); CREATE TABLE @ PARTITION OF @_all FOR VALUES IN (1);`
+		foreign  = `CREATE FOREIGN TABLE @ (n int) SERVER far;`
+		event    = `CREATE EVENT TRIGGER @ ON table_rewrite EXECUTE FUNCTION on_event();`
+	)
+	cases := []struct{ all, change, want string }{
+		{table + `ALTER TABLE @ ENABLE ROW LEVEL SECURITY`, `ALTER TABLE @ FORCE ROW LEVEL SECURITY`, "differs table d.@"},
+		{table, `ALTER TABLE @ SET UNLOGGED`, "differs table d.@"},
+		{table, `ALTER TABLE @ REPLICA IDENTITY FULL`, "differs table d.@"},
+		{table + `CREATE UNIQUE INDEX @_a ON @ (n); CREATE UNIQUE INDEX @_b ON @ (n); ALTER TABLE @ REPLICA IDENTITY USING INDEX @_a`,
+			`ALTER TABLE @ REPLICA IDENTITY USING INDEX @_b`, "differs table d.@"},
+		{table + `CREATE TABLE @_parent ()`, `ALTER TABLE @ INHERIT @_parent`, "differs table d.@"},
+		{table + `CREATE TYPE @_row AS (n int, s text)`, `ALTER TABLE @ OF @_row`, "differs table d.@"},
+		{parted, `ALTER TABLE @_all DETACH PARTITION @; ALTER TABLE @_all ATTACH PARTITION @ FOR VALUES IN (2)`, "differs table d.@"},
+		{parted + `CREATE TRIGGER t AFTER INSERT ON @_all FOR EACH ROW EXECUTE FUNCTION public.touch()`, `ALTER TABLE @ DISABLE TRIGGER t`, "differs trigger t on d.@"},
+		{table + `CREATE CONSTRAINT TRIGGER t AFTER INSERT ON @ FOR EACH ROW EXECUTE FUNCTION public.touch()`, `ALTER TABLE @ ENABLE REPLICA TRIGGER t`, "differs trigger t on d.@"},
+		{table + `ALTER TABLE @ ADD CONSTRAINT k FOREIGN KEY (n) REFERENCES public.orders`, `ALTER TABLE @ DISABLE TRIGGER ALL`, "differs table d.@"},
+		{table + `CREATE RULE r AS ON DELETE TO @ DO INSTEAD NOTHING`, `ALTER TABLE @ DISABLE RULE r`, "differs rule r on d.@"},
+		{table + `ALTER TABLE @ ADD CONSTRAINT k CHECK (n > 0) NOT VALID`, `ALTER TABLE @ VALIDATE CONSTRAINT k`, "differs table constraint k on d.@"},
+		{table + `ALTER TABLE @ ADD CONSTRAINT k FOREIGN KEY (n) REFERENCES public.orders`, `ALTER TABLE @ ALTER CONSTRAINT k DEFERRABLE`, "differs table constraint k on d.@"},
+		{table, `ALTER TABLE @ ALTER s TYPE text COLLATE "C"`, "differs column d.@.s"},
+		{table, `ALTER TABLE @ ALTER s SET STORAGE EXTERNAL`, "differs column d.@.s"},
+		{table, `ALTER TABLE @ ALTER s SET COMPRESSION pglz`, "differs column d.@.s"},
+		{table, `ALTER TABLE @ ALTER n ADD GENERATED ALWAYS AS IDENTITY`, "extra sequence d.@_n_seq"},
+		{`CREATE TABLE @ (n int GENERATED ALWAYS AS (1) STORED)`, `ALTER TABLE @ ALTER n DROP EXPRESSION`, "differs column d.@.n"},
+		{`CREATE SEQUENCE @`, `ALTER SEQUENCE @ CYCLE`, "differs sequence d.@"},
+		{`CREATE SEQUENCE @`, `ALTER SEQUENCE @ SET UNLOGGED`, "differs sequence d.@"},
+		{`CREATE TABLE @ (n serial)`, `ALTER SEQUENCE @_n_seq OWNED BY NONE`, "differs sequence d.@_n_seq"},
+		{view, `ALTER VIEW @ SET (security_invoker)`, "differs view d.@"},
+		{view, `ALTER VIEW @ SET (security_barrier)`, "differs view d.@"},
+		{view + `ALTER VIEW @ SET (check_option = local)`, `ALTER VIEW @ SET (check_option = cascaded)`, "differs view d.@"},
+		{view + `ALTER VIEW @ SET (security_barrier, security_invoker)`, `ALTER VIEW @ SET (security_barrier = on)`, ""},
+		{view, `ALTER VIEW @ SET (security_invoker = false)`, ""},
+		{`CREATE TYPE @ AS ENUM ('a', 'b')`, `DROP TYPE @; CREATE TYPE @ AS ENUM ('b', 'a')`, "differs type d.@"},
+		{`CREATE TYPE @ AS ENUM ('a', 'b')`, `DROP TYPE @; CREATE TYPE @ AS ENUM ('b'); ALTER TYPE @ ADD VALUE 'a' BEFORE 'b'`, ""},
+		{`CREATE TYPE @ AS RANGE (subtype = int)`, `DROP TYPE @; CREATE TYPE @ AS RANGE (subtype = date)`, "differs type d.@"},
+		{`CREATE DOMAIN @ AS int`, `ALTER DOMAIN @ ADD CHECK (VALUE > 0) NOT VALID`, "differs type d.@"},
+		{`CREATE COLLATION @ (locale = 'C')`, `DROP COLLATION @; CREATE COLLATION @ (provider = icu, locale = 'de')`, "differs collation d.@"},
+		{`CREATE TYPE @ AS ENUM ()`, `CREATE CAST (@ AS text) WITH INOUT AS IMPLICIT`, "extra cast (d.@ AS pg_catalog.text)"},
+		{function, `ALTER FUNCTION @ SET search_path = ''`, "differs function d.@()"},
+		{function, `ALTER FUNCTION @ IMMUTABLE`, "differs function d.@()"},
+		{function, `GRANT EXECUTE ON FUNCTION @ TO clerk`, "differs grants on function d.@()"},
+		{foreign, `ALTER FOREIGN TABLE @ OPTIONS (table_name 'other')`, "differs foreign table d.@"},
+		{foreign, `ALTER FOREIGN TABLE @ ALTER n OPTIONS (column_name 'other')`, "differs column d.@.n"},
+		{event, `ALTER EVENT TRIGGER @ DISABLE`, "differs event trigger @"},
+		{event, `DROP EVENT TRIGGER @`, "missing event trigger @"},
+		{`ALTER DEFAULT PRIVILEGES FOR ROLE app IN SCHEMA d GRANT SELECT ON TABLES TO clerk`, `ALTER DEFAULT PRIVILEGES FOR ROLE app IN SCHEMA d GRANT INSERT ON TABLES TO clerk`,
+			"differs default privileges on tables in schema d"},
+		{``, `ALTER DEFAULT PRIVILEGES FOR ROLE clerk REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC`, "extra default privileges on functions of role clerk"},
+		{`CREATE EXTENSION pgstattuple VERSION '1.4'`, `ALTER EXTENSION pgstattuple UPDATE`, "differs extension pgstattuple"},
+	}
+	all := []string{`CREATE SCHEMA d; SET LOCAL search_path = d; CREATE FOREIGN DATA WRAPPER nothing; CREATE SERVER far FOREIGN DATA WRAPPER nothing;
+		CREATE FUNCTION on_event() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN END'`}
+	changes, want := []string{`SET LOCAL search_path = d`}, []string(nil)
+	for i, c := range cases {
+		named := strings.NewReplacer("@", fmt.Sprint("o", i)).Replace
+		if all, changes = append(all, named(c.all)), append(changes, named(c.change)); c.want != "" {
+			want = append(want, named(c.want))
+		}
+	}
+	for _, name := range []string{"a", "b", "c"} {
+		f.Database(name).Exec(t, strings.Join(all, ";\n"))
+		defer f.Database(name).Exec(t, `DROP SCHEMA d CASCADE; ALTER DEFAULT PRIVILEGES FOR ROLE clerk GRANT EXECUTE ON FUNCTIONS TO PUBLIC`)
+	}
+	f.Database("c").Exec(t, strings.Join(changes, ";\n"))
+	assert.ElementsMatch(t, want, driftOfC(t, f.tenants[0]))
 }

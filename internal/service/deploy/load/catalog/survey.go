@@ -26,8 +26,9 @@ type Fact struct {
 
 // The kinds that only a survey has.
 const (
-	Column Kind = "column"
-	Grants Kind = "grants"
+	Column            Kind = "column"
+	Grants            Kind = "grants"
+	DefaultPrivileges Kind = "default privileges"
 
 	foreignTable Kind = "foreign table"
 )
@@ -44,13 +45,16 @@ const beginSurvey = `BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL 
 	SET LOCAL join_collapse_limit = 1; SET LOCAL enable_mergejoin = off; SET LOCAL enable_hashjoin = off; SET LOCAL jit = off`
 
 // Survey describes a database's schemas and extensions, apart from PostgreSQL's and Narugn's, sorted by name.
-// It leaves out owners, comments and storage. It is for a new backend on each of many databases, so it plans few and small queries.
+// It leaves out owners, comments, and where and how tables are stored. It is for a new backend on each of many databases, so it plans few and small queries.
 func Survey(ctx context.Context, conn *pgx.Conn) ([]Fact, error) {
 	s := &survey{objects: map[ID]*Fact{}}
 	err := pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{BeginQuery: beginSurvey}, func(pgx.Tx) error {
 		schemas, err := s.readSchemas(ctx, conn)
 		if err == nil {
 			err = s.readObjects(ctx, conn, schemas)
+		}
+		if err == nil {
+			err = s.readOutsideSchemas(ctx, conn, schemas)
 		}
 		if err != nil {
 			return err
@@ -120,6 +124,37 @@ func (s *survey) readObjects(ctx context.Context, conn *pgx.Conn, schemas []uint
 	return err
 }
 
+// readOutsideSchemas adds what is a member of no schema.
+func (s *survey) readOutsideSchemas(ctx context.Context, conn *pgx.Conn, schemas []uint32) error {
+	var batch pgx.Batch
+	batch.Queue(surveyor("database")).Query(func(rows pgx.Rows) error {
+		var fact Fact
+		_, err := pgx.ForEachRow(rows, []any{(*string)(&fact.Kind), &fact.Name, &fact.Definition}, func() error {
+			s.add(fact, nil)
+			return nil
+		})
+		return err
+	})
+	batch.Queue(surveyor("default_privileges"), schemas).Query(func(rows pgx.Rows) error {
+		fact := Fact{Kind: DefaultPrivileges}
+		var kind string
+		var acl []string
+		_, err := pgx.ForEachRow(rows, []any{&fact.Name, &fact.Of, &kind, &acl}, func() error {
+			if fact.Of != "" {
+				kind = "" // a schema's only add to the database's, so they take nothing from the owner
+			}
+			fact.Definition = cmp.Or(grantsOf(Kind(kind), acl), "to the owner alone")
+			s.add(fact, nil)
+			return nil
+		})
+		return err
+	})
+	return conn.SendBatch(ctx, &batch).Close()
+}
+
+// amended are the describers whose definitions lack something. The surveyor of the same name is an expression of id and define that has it all.
+var amended = []string{describerOf[Sequence], describerOf[Type], describerOf[Collation]}
+
 // describe adds each object with the definition that a load would make it by. Only relations are described otherwise, column by column.
 func (s *survey) describe(ctx context.Context, conn *pgx.Conn) error {
 	type group struct {
@@ -152,7 +187,11 @@ func (s *survey) describe(ctx context.Context, conn *pgx.Conn) error {
 			// A foreign key has a copy for each partition, whose name depends on the release and on the order of the partitions.
 			query = append(query, " AND (contype <> 'f' OR conparentid = 0)"...)
 		}
-		batch.Queue(fmt.Sprintf(`SELECT id, coalesce(define, ''), variant::text, acl::text[] FROM (%s) AS d(id, shape, define, variant, owner, acl, properties)`, query), oids).
+		definition := "define"
+		if slices.Contains(amended, g.describer) {
+			definition = surveyor(g.describer)
+		}
+		batch.Queue(fmt.Sprintf(`SELECT id, coalesce(%s, ''), variant::text, acl::text[] FROM (%s) AS d(id, shape, define, variant, owner, acl, properties)`, definition, query), oids).
 			Query(func(rows pgx.Rows) error { return s.readDefinitions(rows, g.class) })
 	}
 	return conn.SendBatch(ctx, &batch).Close()
@@ -167,7 +206,8 @@ func (s *survey) readDefinitions(rows pgx.Rows, class uint32) error {
 		if fact.Definition = strings.ReplaceAll(definition, "\r\n", "\n"); variant == invalidIndex {
 			fact.Definition = "INVALID: " + fact.Definition
 		}
-		if fact.Kind != Constraint || variant != "n" { // from PostgreSQL 18, a column's NOT NULL is a constraint too
+		// From PostgreSQL 18, a column's NOT NULL is a constraint too.
+		if fact.Kind != Constraint || variant != "n" || strings.HasSuffix(definition, "NOT VALID") {
 			s.add(fact, acl)
 		}
 		return nil
@@ -201,9 +241,16 @@ var ownersPrivileges = map[Kind]string{
 	Schema: "UC", Function: "X", Procedure: "X", Aggregate: "X", Type: "U",
 }
 
-// add takes a fact, and the grants of its object. An entry of an ACL reads grantee=letters/grantor, and the owner's is from itself.
+// add takes a fact, and the grants of its object.
 func (s *survey) add(fact Fact, acl []string) {
 	s.facts = append(s.facts, fact)
+	if grants := grantsOf(fact.Kind, acl); grants != "" {
+		s.facts = append(s.facts, Fact{Kind: Grants, Name: "on " + string(fact.Kind) + " " + fact.Name, Of: fact.Name, Definition: grants})
+	}
+}
+
+// grantsOf puts an ACL in words. An entry reads grantee=letters/grantor, and the owner's is from itself.
+func grantsOf(kind Kind, acl []string) string {
 	var grants, revoked []string
 	var owners string
 	for _, entry := range acl {
@@ -227,7 +274,7 @@ func (s *survey) add(fact Fact, acl []string) {
 			grants = append(grants, strings.Join(names, ", ")+" to "+cmp.Or(parts[1], "PUBLIC"))
 		}
 	}
-	for _, letter := range ownersPrivileges[fact.Kind] {
+	for _, letter := range ownersPrivileges[kind] {
 		if acl != nil && !strings.ContainsRune(owners, letter) {
 			revoked = append(revoked, privileges[letter])
 		}
@@ -235,9 +282,8 @@ func (s *survey) add(fact Fact, acl []string) {
 	if len(revoked) > 0 {
 		grants = append(grants, strings.Join(revoked, ", ")+" revoked from the owner")
 	}
-	if slices.Sort(grants); len(grants) > 0 {
-		s.facts = append(s.facts, Fact{Kind: Grants, Name: "on " + string(fact.Kind) + " " + fact.Name, Of: fact.Name, Definition: strings.Join(slices.Compact(grants), "; ")})
-	}
+	slices.Sort(grants)
+	return strings.Join(slices.Compact(grants), "; ")
 }
 
 var aclEntry = regexp.MustCompile(`^((?:"[^"]*")+|[^=]*)=([a-zA-Z*]*)/(.*)$`)
