@@ -37,13 +37,18 @@ func (p *progress) checkTemporary(rest []folder.Statement) error {
 	return nil
 }
 
+func (p *progress) restorePath() []postgres.Statement {
+	if p.SearchPath == "" {
+		return nil
+	}
+	return []postgres.Statement{setting("search_path", p.SearchPath)}
+}
+
 // resume gives the script a new session, with whatever its committed statements had set in the last.
 func (r *scriptRun) resume(ctx context.Context) error {
 	var path []postgres.Statement
 	if p := r.progress; p != nil {
-		if r.at.Done, r.at.Begun, r.at.SearchPath = p.Done, p.Begun, p.SearchPath; p.SearchPath != "" {
-			path = append(path, setting("search_path", p.SearchPath))
-		}
+		r.at.Done, r.at.Begun, r.at.SearchPath, path = p.Done, p.Begun, p.SearchPath, p.restorePath()
 	}
 	setters := slices.DeleteFunc(slices.Clone(r.statements[:r.at.Done]), func(s folder.Statement) bool { return !s.SetsSession() })
 	_, err := r.play(ctx, r.at.File, r.afresh(), setters, path)

@@ -89,12 +89,11 @@ func (t *trial) try(ctx context.Context, v *visit, scripts []folder.Script) erro
 		return err
 	}
 	for i, script := range scripts {
-		done := 0
-		if i == 0 && v.progress != nil {
-			done = v.progress.Done
-		}
+		var done int
 		var changed []postgres.Statement
-		if i > 0 {
+		if i == 0 && v.progress != nil {
+			done, changed = v.progress.Done, v.progress.restorePath()
+		} else if i > 0 {
 			var err error
 			if changed, err = t.imitateNewSession(ctx, v); err != nil {
 				return err

@@ -70,6 +70,7 @@ func TestAFileAndItsSession(t *testing.T) {
 		write(t, dir, "4_lost.sql", head+"CREATE TEMP TABLE other AS TABLE kept;"+rest)
 		requireStatus(t, 3, f.migrate(t, "status", dir), refusal)
 		write(t, dir, "4_lost.sql", head+"CREATE TEMP TABLE IF NOT EXISTS kept ();"+rest)
+		requireStatus(t, 0, f.migrate(t, "plan", dir, "--on", "db=a"), "other.seen: RowExclusiveLock")
 		f.migrate(t, "up", dir).OK(t)
 		assert.Equal(t, []string{"real|resumed"}, a.Rows(t, `SELECT * FROM kept, other.seen`))
 	})
