@@ -79,6 +79,22 @@ func TestEndingACallEndsItsWork(t *testing.T) {
 	}
 }
 
+// One cancel is two signals, which a busy machine can part by any time.
+func TestACancelsSecondSignalLeavesNoCallRunning(t *testing.T) {
+	a := caller(t)
+	backend, err := os.FindProcess(int(a.Conn.PgConn().PID()))
+	require.NoError(t, err)
+	for gap := time.Microsecond; gap < 2*time.Millisecond; gap *= 2 {
+		pending := a.Begin(`SELECT execute_on('1,1', 'run', 'SELECT pg_sleep(600)')`)
+		shared(t).WaitWork(t, 1, asleep)
+		require.NoError(t, backend.Signal(os.Interrupt))
+		time.Sleep(gap)
+		require.NoError(t, backend.Signal(os.Interrupt))
+		pending.Fails("57014")
+		shared(t).WaitWork(t, 0, asleep)
+	}
+}
+
 func TestACallStopsWhileRowsFlow(t *testing.T) {
 	for _, partial := range []string{"off", "on"} {
 		a := caller(t, `SET narugn.partial = `+partial, `SET statement_timeout = '300ms'`)
