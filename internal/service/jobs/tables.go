@@ -27,15 +27,15 @@ const byIndex = `SELECT set_config(name, 'off', true) FROM unnest('{enable_seqsc
 
 // activeSQL takes a snapshot as its watermark, since transactions commit in any order.
 // It stops at the transaction $2, because a dump can bring ids that this server has yet to reach.
+// Each span is looked up by itself: given an OR, PostgreSQL can read every active job.
 const activeSQL = `
 	SELECT id, kind, task, is_logic, lo, hi, segment_size, payload::text, largest_item, coalesce(target, ''),
 	       min_cells, coalesce(max_cells, 0), attempts, coalesce(timeout, '0'), pause, admin, settings, submitted_by, coalesce(home_id::text, ''),
 	       revision, state, logic_version, logic_hash, done, total, done_through, handed_out, nullif(open, '[]'), cells_at_work,
 	       coalesce(waiting_for, ''), last_error
-	  FROM narugn.job
-	 WHERE state IN ('waiting', 'running')
-	   AND (queued_in BETWEEN pg_snapshot_xmax($1::text::pg_snapshot) AND $2::text::xid8
-	        OR queued_in = ANY (ARRAY(SELECT pg_snapshot_xip($1::text::pg_snapshot))))
+	  FROM (SELECT pg_snapshot_xmax($1::text::pg_snapshot), $2::text::xid8
+	        UNION ALL SELECT xid, xid FROM pg_snapshot_xip($1::text::pg_snapshot) AS xid) AS span(first, last),
+	       LATERAL (SELECT * FROM narugn.job WHERE state IN ('waiting', 'running') AND queued_in BETWEEN first AND last OFFSET 0) AS job
 	 ORDER BY submitted_at, lo`
 
 func (t tables) Active(ctx context.Context, after Watermark) (jobs []*Job, next Watermark, err error) {

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -59,13 +60,22 @@ func TestJobThatCommitsAfterLaterOnesRuns(t *testing.T) {
 func TestBacklogNeverReadsAWholeTable(t *testing.T) {
 	g := newGrid(t, 1, 1)
 	home := g.Cell(1, 1)
-	for range 20 {
+	// Statistics from an idle moment say that no job is active. These then wait for a second cell, which never comes.
+	submit(t, home.Database, `job_submit('numbers', 1, 1)`).must("job_wait")
+	home.Exec(t, `VACUUM ANALYZE narugn.job`)
+	home.Exec(t, `ALTER TABLE narugn.job SET (autovacuum_enabled = off)`)
+	home.Exec(t, `SELECT narugn.job_submit('numbers', 1, 2, min_cells => 2) FROM generate_series(1, 1000)`)
+	for i := range 20 {
 		home.Exec(t, `SELECT narugn.job_submit('numbers', 1, 2) FROM generate_series(1, 10)`)
-		home.Exec(t, `SELECT narugn.job_submit_many('numbers', array_fill(''::text, '{190}'))`)
+		home.Exec(t, `SELECT narugn.job_submit_many('numbers', array_fill(''::text, '{90}'))`)
+		home.WaitRows(t, `SELECT count(*) FROM narugn.job_result`, strconv.Itoa(1+110*(i+1)))
 	}
-	home.WaitRows(t, `SELECT count(*) FROM narugn.job_result`, "4200")
 	home.Stop(t) // its backends report their counts as they end
-	home.WaitRows(t, `SELECT n_tup_upd >= 4000, seq_tup_read + idx_tup_fetch < 5 * 4000 FROM pg_stat_user_tables WHERE relname = 'job'`, "t|t")
+	home.WaitRows(t, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'narugn%'`, "0")
+	home.WaitRows(t, `SELECT n_tup_upd >= 2000 FROM pg_stat_user_tables WHERE relname = 'job'`, "t")
+	read, err := strconv.Atoi(home.Rows(t, `SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'job'`)[0])
+	require.NoError(t, err)
+	require.Less(t, read, 5*3000)
 }
 
 func TestJobWhoseItemsAreLostFails(t *testing.T) {
