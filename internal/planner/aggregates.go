@@ -123,7 +123,7 @@ func (b *block) shareAggregates(where []*node) map[int]*node {
 			u.ordered = append(u.ordered, b.column(gathered).index)
 		}
 		if shares != nil {
-			totals[b.ids.of(n)] = sql(recipes[n].total, shares...)
+			totals[b.ids.of(n)] = b.recollate(sql(recipes[n].total, shares...), n, &query{from: b.q.from})
 		}
 	}
 	return totals
@@ -137,7 +137,7 @@ func (b *block) canShare(where []*node) bool {
 	var isKey func(*node) bool
 	isKey = func(n *node) bool {
 		if row := n.GetRowExpr(); row != nil {
-			return !slices.ContainsFunc(row.Args, func(arg *node) bool { return !isKey(arg) || b.traits(arg).collate })
+			return !slices.ContainsFunc(row.Args, func(arg *node) bool { return !isKey(arg) })
 		}
 		// The cells must raise no error for a row that the conditions would have left out.
 		return b.traits(n).inert() || b.canPush(b.whole, n) && (where == nil || b.column(n) != nil)

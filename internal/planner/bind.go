@@ -49,6 +49,8 @@ func (p *planner) bind(s *ast.SelectStmt, outer *scope) *query {
 	}
 	if zero := s.LimitOffset.GetAConst().GetIval(); zero == nil || zero.Ival != 0 {
 		q.offset = p.expression(s.LimitOffset, in)
+	} else {
+		q.fenced = true
 	}
 	q.grouped = q.grouped || q.group != nil || q.having != nil
 	p.inheritOrder(q)

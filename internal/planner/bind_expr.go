@@ -66,7 +66,7 @@ func (p *planner) bindLink(n *node, in *scope) *node {
 	if link.Testexpr != nil {
 		reliesOnOrder(q.starred)
 	}
-	if in.links[id] == nil {
+	if in.links[id] == nil || p.isComputedOnce(&q.traits) {
 		if in.links == nil {
 			in.links = map[int]*node{}
 		}

@@ -149,7 +149,9 @@ func (p *planner) bindFunction(item *node, in *scope) *relation {
 	p.classifyLeaf(s)
 
 	r := &relation{name: name, source: s}
-	columns, err := p.describeIn(&query{from: s, targets: []target{{value: oliphant.MakeColumnRefNode(append(names(s.alias), oliphant.MakeAStarNode()), -1)}}}, free)
+	probe := *s
+	probe.raw = p.aggregatesApart(s.raw)
+	columns, err := p.describeIn(&query{from: &probe, targets: []target{{value: oliphant.MakeColumnRefNode(append(names(s.alias), oliphant.MakeAStarNode()), -1)}}}, free)
 	if err != nil {
 		p.lost(-1, "the function "+Quote(name))
 	}
@@ -169,6 +171,22 @@ func (p *planner) bindFunction(item *node, in *scope) *relation {
 		s.raw = withAlias(item, &ast.Alias{Aliasname: s.alias, Colnames: names(own...)})
 	}
 	return r
+}
+
+// aggregatesApart puts each aggregate of an outer query in a subquery of its own, where it can be described without that query.
+func (p *planner) aggregatesApart(n *node) *node {
+	if !p.isAggregate(n) {
+		return mapChildren(n, p.aggregatesApart)
+	}
+	apart := &query{targets: []target{{value: n}}}
+	for _, free := range p.traits(n).free {
+		if s := p.column(free).source; apart.from == nil {
+			apart.from = s
+		} else if !slices.Contains(apart.from.leaves(), s) {
+			apart.from = &source{kind: joinSource, join: ast.JoinType_JOIN_INNER, left: apart.from, right: s}
+		}
+	}
+	return p.link(&ast.SubLink{SubLinkType: ast.SubLinkType_EXPR_SUBLINK}, apart)
 }
 
 func withAlias(item *node, alias *ast.Alias) *node {

@@ -71,6 +71,7 @@ func (p *planner) bindCTE(c *cte) *query {
 		c.query = p.bindRecursion(c, s)
 	default:
 		c.query = p.bind(s, c.scope)
+		c.query.fenced = c.query.fenced || c.raw.Ctematerialized == ast.CTEMaterialize_CTEMaterializeAlways
 	}
 	return c.query
 }

@@ -81,9 +81,12 @@ func (e *emitter) query(q *query, columns []Column) *ast.SelectStmt {
 		s.DistinctClause = []*node{{}}
 	}
 	s.LimitCount, s.LimitOffset = e.expression(q.limit), e.expression(q.offset)
+	if q.fenced && !q.isLimited() {
+		s.LimitOffset = integer(0)
+	}
 	if q.ties {
 		s.LimitOption = ast.LimitOption_LIMIT_OPTION_WITH_TIES
-	} else if q.isLimited() {
+	} else if q.fenced || q.isLimited() {
 		s.LimitOption = ast.LimitOption_LIMIT_OPTION_COUNT
 	}
 	return s

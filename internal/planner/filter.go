@@ -89,7 +89,7 @@ func (p *planner) rowFilter(q *query) *node {
 		return nil
 	}
 	conditions, solid := slices.Clone(q.where), q.from.solid()
-	if !slices.ContainsFunc(q.group, func(n *node) bool { return n.GetGroupingSet() != nil }) {
+	if !q.hasGroupingSets() {
 		conditions = append(conditions, q.having...)
 	}
 	var parts []*node

@@ -143,11 +143,12 @@ func (p *planner) queryHidden(q *query, kind hidden) int {
 
 // rowsHidden says which hidden column of a query's rows an expression is, if it is one and is never NULL.
 func (p *planner) rowsHidden(q *query, n *node) hidden {
-	kind := p.rowHidden[n]
-	if c := p.column(n); c != nil && !c.source.nullable && (c.source.belongs || q.from == nil || !q.from.belongs) {
+	bare := withoutTextCasts(n)
+	kind := p.rowHidden[bare]
+	if c := p.column(bare); c != nil && !c.source.nullable && (c.source.belongs || q.from == nil || !q.from.belongs) {
 		kind = c.hidden
 	}
-	if kind == 0 || !p.within(q.from, p.traits(n)) {
+	if kind == 0 || bare != n && kind > hiddenDatabase || !p.within(q.from, p.traits(n)) {
 		return 0
 	}
 	// Under ROLLUP and its kin, a key is NULL in the rows of totals.
@@ -155,6 +156,18 @@ func (p *planner) rowsHidden(q *query, n *node) hidden {
 		return 0
 	}
 	return kind
+}
+
+// withoutTextCasts drops the casts that leave any text as it is.
+func withoutTextCasts(n *node) *node {
+	for cast := n.GetTypeCast(); cast != nil; cast = n.GetTypeCast() {
+		to := cast.TypeName
+		if name := nameOf(to.Names).Name; name != "text" && name != "varchar" || to.Typmods != nil || to.ArrayBounds != nil {
+			break
+		}
+		n = cast.Arg
+	}
+	return n
 }
 
 func (p *planner) hiddenTarget(q *query, i int) hidden {

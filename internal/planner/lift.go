@@ -13,7 +13,7 @@ func (b *block) rows() *cell { return either(b.cellOf(b.q.from), b.outer) }
 func (b *block) liftWhole(n *node) *node {
 	if b.lifted[n] == nil {
 		if b.exact && b.canPush(b.whole, n) {
-			b.lifted[n] = b.push(b.whole, n)
+			b.lifted[n] = b.pushValue(b.whole, n)
 		} else {
 			b.lifted[n] = b.lift(n, b.rows(), b.exact)
 		}
@@ -31,7 +31,7 @@ func (b *block) lift(n *node, rows *cell, eager bool) *node {
 		return b.gathered(n)
 	}
 	if u := b.computer(n, eager); u != nil {
-		return b.push(u, n)
+		return b.pushValue(u, n)
 	}
 	// PostgreSQL computes the parts of these only for some rows.
 	lazy := n.GetCaseExpr() != nil || n.GetCoalesceExpr() != nil || n.GetBoolExpr() != nil || n.GetFuncCall().GetAggFilter() != nil
@@ -58,6 +58,8 @@ func (b *block) rewrite(n *node, rows *cell, child func(*node) *node) *node {
 			panic(failure{errRepeated}) // The row's cell should compute this, and no longer has the row.
 		case own.bound:
 			b.refuseUnbound(n)
+		case own.local:
+			b.refuseObjectNumbers(n)
 		}
 		return mapChildren(n, child)
 	}
@@ -94,8 +96,7 @@ func (b *block) computer(n *node, eager bool) *unit {
 	own := b.ownTraits(n)
 	needsCell := own.bound || own.local || own.sublink && own.own && (own.bound || b.whole != nil) && !b.gatherOnly
 	if u := b.whole; u != nil {
-		// A COLLATE that has been gathered no longer outranks a column's own collation.
-		if (needsCell || eager && !b.traits(n).collate || b.groups && b.isGroupValue(n) || b.windows && own.window) && b.canPush(u, n) {
+		if (needsCell || eager || b.groups && b.isGroupValue(n) || b.windows && own.window) && b.canPush(u, n) {
 			return u
 		}
 		return nil

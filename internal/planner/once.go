@@ -14,13 +14,20 @@ import (
 var errRepeated = grid.Faultf(grid.CodeUnsupported, "a volatile WITH query would run more than once, and give other rows each time").
 	WithHint("Use it only once, or have it only filter and join tables. If a function of yours makes it volatile, declare that STABLE if it is.")
 
+// computeOnce keeps volatile rows that come from no table on the login cell, since each cell would make others.
+func (p *planner) computeOnce(t *traits) {
+	if p.isComputedOnce(t) && !t.own && !t.bound && !t.local {
+		t.all = true
+	}
+}
+
+func (p *planner) isComputedOnce(t *traits) bool {
+	return t.volatile && len(t.free) == 0 && !p.OneCell && !p.statement.Writes
+}
+
 // keepOnLogin has a use of a volatile WITH query read its rows on the login cell, if the cells cannot be left to compute them.
 func (p *planner) keepOnLogin(s *source) {
-	t := &s.query.traits
-	if !s.query.once || p.OneCell || p.statement.Writes || len(t.free) > 0 {
-		return
-	}
-	if t.reads() && p.gatherWith || !t.reads() && !t.bound && !t.local {
+	if t := &s.query.traits; p.gatherWith && p.isComputedOnce(t) && t.reads() {
 		s.place, s.traits.all = global, true
 	}
 }

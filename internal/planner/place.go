@@ -39,7 +39,7 @@ func (p *planner) classify(q *query) {
 	}
 	p.enclose(&q.traits, q.from)
 	p.findLoose(q)
-	if q.traits.reads() {
+	if p.computeOnce(&q.traits); q.traits.reads() {
 		q.place = global
 	}
 	if q.from == nil {
@@ -67,7 +67,7 @@ func (p *planner) classifySet(q *query) {
 	if q.op != ast.SetOperation_SETOP_UNION || !q.all {
 		return
 	}
-	q.belongs, q.always, q.isTable = l.belongs && r.belongs, l.always && r.always, l.isTable && r.isTable
+	q.belongs, q.always, q.isTable = l.belongs || r.belongs, l.always && r.always, l.isTable && r.isTable
 	if l.pushable() && r.pushable() {
 		q.place = max(l.place, r.place)
 	}
@@ -111,7 +111,7 @@ func (p *planner) classifyLeaf(s *source) {
 	}
 	switch {
 	case s.kind != tableSource && !s.users:
-		if s.traits.reads() {
+		if p.computeOnce(&s.traits); s.traits.reads() {
 			s.place = global
 		}
 	case s.everywhere:
@@ -146,7 +146,7 @@ func (p *planner) settle(from *source) {
 		if s.traits.own && s.kind != tableSource && s.kind != workSource {
 			s.joined = s.kind == querySource && (tables > 1 || tables == 1 && !isTable)
 			s.follows = afterCell && slices.ContainsFunc(s.traits.free, func(n *node) bool { return from.holds(p.column(n).source) })
-			s.perCell = s.perCell || s.joined && !s.follows && s.place != anchored && (!isTable || !s.always)
+			s.perCell = s.perCell || s.joined && !s.follows && s.place != anchored && !meansTheSameInCells(s.query)
 		}
 		if s.perCell {
 			s.belongs, s.always = true, true
@@ -157,6 +157,14 @@ func (p *planner) settle(from *source) {
 		afterCell = afterCell || s.belongs
 	}
 	p.classifyJoins(from)
+}
+
+// meansTheSameInCells reports whether a query's rows, taken in any one cell, are those that it has on the grid for that cell or for none.
+func meansTheSameInCells(q *query) bool {
+	if q.left != nil {
+		return q.belongs && meansTheSameInCells(q.left) && meansTheSameInCells(q.right)
+	}
+	return q.isTable && q.always || q.place == anchored || !q.traits.own
 }
 
 func (p *planner) classifyJoins(s *source) {
@@ -186,4 +194,44 @@ func (p *planner) classifyJoins(s *source) {
 	if at.suits(&on) {
 		s.place = at
 	}
+}
+
+// ofTables reports whether each row that a source has in a cell is made from rows of that cell's tables.
+func (s *source) ofTables() bool {
+	switch {
+	case s == nil:
+		return false
+	case s.kind == joinSource:
+		l, r := s.left.ofTables(), s.right.ofTables()
+		return l && !s.padsLeft() || r && !s.padsRight() || l && r
+	case s.kind == recursionSource:
+		return s.query.left.ofTables()
+	case s.query != nil:
+		return s.query.ofTables()
+	}
+	return s.always
+}
+
+func (q *query) ofTables() bool {
+	switch {
+	case q.left == nil:
+		return q.from.ofTables()
+	case q.op == ast.SetOperation_SETOP_UNION:
+		return q.left.ofTables() && q.right.ofTables()
+	}
+	return q.left.ofTables() || q.op == ast.SetOperation_SETOP_INTERSECT && q.right.ofTables()
+}
+
+// keptUnmatched reports whether a source's row can be in its FROM's rows without a table's row beside it.
+func (s *source) keptUnmatched() bool {
+	for ; s.parent != nil; s = s.parent {
+		other, padded := s.parent.left, s.parent.padsLeft()
+		if s == other {
+			other, padded = s.parent.right, s.parent.padsRight()
+		}
+		if !padded && other.ofTables() {
+			return false
+		}
+	}
+	return true
 }

@@ -8,7 +8,7 @@
 //   - PostgreSQL checks the user's own text, so that errors are its own (splice.go).
 //   - refuse rejects what could mean one cell or all (refuse.go).
 //   - split cuts the largest parts that cells can compute out of each query, and leaves the rest to combine them (split.go, unit.go, lift.go, once.go).
-//     Gathering rows is always right. Each push-down only gathers fewer (filter.go, group.go, aggregates.go, reduce.go, value.go).
+//     Gathering rows is always right. Each push-down only gathers fewer (filter.go, early.go, group.go, aggregates.go, reduce.go, value.go).
 //   - emit writes the SQL, and reads it back to see that it is the tree that was meant (emit.go).
 package planner
 
@@ -144,6 +144,7 @@ func (t Type) BuiltIn() bool { return t.OID < firstUnfixedOID }
 
 const (
 	int8OID, int2OID, int4OID, textOID = 20, 21, 23, 25
+	oidOID                             = 26
 	float4OID, float8OID, moneyOID     = 700, 701, 790
 	timestamptzOID, intervalOID        = 1184, 1186
 	numericOID, jsonbOID               = 1700, 3802

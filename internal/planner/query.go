@@ -35,6 +35,7 @@ type query struct {
 	extras           map[hidden]int // the targets that are hidden columns
 	uses             int            // of a WITH query
 	once             bool           // it is a volatile WITH query
+	fenced           bool           // no outer condition may be tried before its own
 	location         int32
 
 	class
@@ -215,6 +216,10 @@ func mapKeys(group []*node, change func(*node) *node) []*node {
 		}
 		return mapChildren(n, func(child *node) *node { return mapKeys([]*node{child}, change)[0] })
 	})
+}
+
+func (q *query) hasGroupingSets() bool {
+	return slices.ContainsFunc(q.group, func(n *node) bool { return n.GetGroupingSet() != nil })
 }
 
 // hasTotal reports whether the query can make a group of no rows.

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -14,7 +15,7 @@ func (b *block) reduce(out *query) {
 	// inCell returns the cells' expression for a gathered column, or nil for a constant.
 	ok := true
 	inCell := func(n *node, ordered bool) *node {
-		c := b.column(n)
+		c := b.column(cmp.Or(b.bare[n], n))
 		if c == nil || c.source != u.rows {
 			ok = ok && !b.hasLinks(n) && b.traits(n).inert()
 			return nil

@@ -1,7 +1,9 @@
 package planner
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/narugn/narugn/grid"
 )
@@ -71,7 +73,10 @@ func (p *planner) refuseSource(s *source, inCell bool) {
 		p.refuseSource(s.right, inCell)
 		p.refuseLinks(s.on, inCell || s.belongs)
 	case s.query != nil:
-		p.refuse(s.query, inCell || s.joined || s.follows)
+		if p.refuse(s.query, inCell || s.joined || s.follows); s.perCell && !inCell && !s.ofTables() && s.keptUnmatched() {
+			panic(failure{p.refusal(s.query.location, "an outer join keeps a subquery's rows that come from no table, which could mean one cell's rows or every cell's").
+				WithHint("For each such row once, write %s. For a copy in each cell, add here() to the subquery's FROM.", p.everywhereSpelling(s.query))})
+		}
 	case s.kind == tableSource && s.everywhere && p.catalog.Tables[s.name].Combines:
 		panic(failure{p.refusal(-1, "view %s runs in each cell, and does more than filter one table, so it cannot see the rows of every cell", s.name).
 			WithHint("Write the view's query out in the statement. For each cell's own rows of the view, use it with no all_cells and with narugn.joins = 'cell'.")})
@@ -105,22 +110,19 @@ func (p *planner) refuseSubquery(q *query, has string) {
 	panic(failure{fault.WithHint("For every cell's rows, write %s. For each cell's own, %s.", p.everywhereSpelling(q), own)})
 }
 
-// everywhereSpelling shows how a query's first table would meet the rows of every cell.
+// everywhereSpelling shows how a query's tables would meet the rows of every cell.
 func (p *planner) everywhereSpelling(q *query) string {
-	for q.left != nil {
-		q = q.left
-	}
-	for _, s := range q.from.leaves() {
-		switch {
-		case s.kind == tableSource && s.name.Schema != "":
-			return allCells + "." + s.name.Schema + "." + s.name.Name
-		case s.kind == tableSource:
-			return allCells + "." + s.name.Name
-		case s.query != nil && s.traits.own:
-			return p.everywhereSpelling(s.query)
+	e := p.emitter()
+	e.sketch = map[int32]bool{}
+	e.query(q, nil)
+	var spellings []string
+	for _, s := range e.tables {
+		spelling := strings.Join(slices.DeleteFunc([]string{allCells, s.name.Schema, s.name.Name}, func(part string) bool { return part == "" }), ".")
+		if s.kind == tableSource && !s.everywhere && !slices.Contains(spellings, spelling) {
+			spellings = append(spellings, spelling)
 		}
 	}
-	return allCells + ".TABLE"
+	return cmp.Or(strings.Join(spellings, " and "), allCells+".TABLE")
 }
 
 // refuseUnbound rejects a call that only a cell can compute, for a value that has no cell.
@@ -141,6 +143,24 @@ func (p *planner) refuseUnbound(n *node) {
 		}
 	}
 	panic(failure{fault})
+}
+
+// refuseObjectNumbers rejects a call or a cast that would look another cell's object number up in the login cell's catalogs.
+func (p *planner) refuseObjectNumbers(n *node) {
+	args, location := n.GetFuncCall().GetArgs(), n.GetFuncCall().GetLocation()
+	if cast := n.GetTypeCast(); cast != nil {
+		args, location = []*node{cast.Arg}, cast.Location
+	}
+	for _, arg := range args {
+		t := p.traits(arg)
+		if !t.reads() && !slices.ContainsFunc(t.free, func(c *node) bool { return p.column(c).source.traits.reads() }) {
+			continue
+		}
+		if columns, err := p.describeValues(arg); err == nil && columns[0].OID == oidOID && columnName(n) != "pg_typeof" {
+			panic(failure{p.refusal(location, "an object's number means something only in its own cell, and this one has left it").
+				WithHint("Look it up before rows are combined, as in GROUP BY tableoid::regclass::text, or add _db to GROUP BY.")})
+		}
+	}
 }
 
 var errRecord = grid.Faultf(grid.CodeUnsupported, "a value of an anonymous record type cannot be gathered from the cells").

@@ -75,6 +75,7 @@ type block struct {
 
 	later  []func() // what splits each subquery of FROM, once it is known what is needed of it
 	lifted map[*node]*node
+	bare   map[*node]*node // the gathered column of each value that has been pushed
 }
 
 // split returns a query that computes another from gathered rows. It may leave out the columns that are not needed.
@@ -82,17 +83,19 @@ func (p *planner) split(q *query, outer *cell, needed func(int) bool) *query {
 	p.spend()
 	out := &query{
 		targets: slices.Clone(q.targets), visible: q.visible, named: q.named, op: q.op, all: q.all,
-		groupDistinct: q.groupDistinct, distinct: q.distinct, ties: q.ties,
+		groupDistinct: q.groupDistinct, distinct: q.distinct, ties: q.ties, fenced: q.fenced,
 	}
 	if p.combined[out] = true; q.left != nil {
 		out.left, out.right = p.split(q.left, outer, nil), p.split(q.right, outer, nil)
 		return out
 	}
-	b := &block{planner: p, q: q, outer: outer, lifted: map[*node]*node{}}
+	q = p.filterBeforeGroups(q)
+	b := &block{planner: p, q: q, outer: outer, lifted: map[*node]*node{}, bare: map[*node]*node{}}
 	where := q.where
 	if q.from != nil {
 		b.cut(q.from, false)
 		where = b.pushFilters(where, q.from)
+		b.filterPadded(where)
 		b.exact = b.whole != nil && where == nil && !p.gatherOnly
 		out.from = b.source(q.from)
 	}
@@ -212,7 +215,7 @@ func (b *block) open(s, out *source, outer *cell) *source {
 			b.repeats++
 			defer func() { b.repeats-- }()
 		}
-		out.query = b.split(q, outer, func(i int) bool { return q.named || i < len(s.columns) && b.used[b.column(s.columns[i])] })
+		out.query = b.split(b.narrowed(s), outer, func(i int) bool { return q.named || i < len(s.columns) && b.used[b.column(s.columns[i])] })
 		out.query.once = q.once
 	})
 	return whole

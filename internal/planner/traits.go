@@ -76,6 +76,7 @@ func (p *planner) traitsOf(lists ...[]*node) (sum traits) {
 var localPrefixes = []string{
 	"pg_", "has_", "current_", "to_reg", "inet_server", "lo_", "txid_", "version", "format_type", "obj_description", "col_description",
 	"shobj_description", "query_to_xml", "table_to_xml", "schema_to_xml", "database_to_xml", "currval", "row_security_active",
+	"set_config", "setseed",
 }
 
 // ownTraits are those of a node, without its children's.

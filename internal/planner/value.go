@@ -2,15 +2,16 @@ package planner
 
 import "github.com/sqlc-dev/oliphant/ast"
 
-// isValue reports whether a subquery is one value of the whole grid, such as an average over all_cells.
+// isValue reports whether a subquery is one value of the whole grid, such as an average over all_cells or (SELECT random()).
 // It is computed first and sent to the cells, so that what uses it need not be gathered.
 func (p *planner) isValue(n *node) bool {
 	q := p.linked(n)
-	if t := &q.traits; p.gatherOnly || p.combined[q] || !t.all || t.own || t.volatile || len(t.free) > 0 {
+	t := &q.traits
+	if p.gatherOnly || p.combined[q] || !t.all || t.own || len(t.free) > 0 || t.volatile && (q.from != nil || q.left != nil || t.sublink) {
 		return false
 	}
-	kind := n.GetSubLink().SubLinkType
-	return kind == ast.SubLinkType_EXISTS_SUBLINK || kind == ast.SubLinkType_EXPR_SUBLINK && q.grouped && q.group == nil && !p.traitsOf(q.values()).set
+	kind, oneRow := n.GetSubLink().SubLinkType, q.grouped && q.group == nil || t.volatile
+	return kind == ast.SubLinkType_EXISTS_SUBLINK || kind == ast.SubLinkType_EXPR_SUBLINK && oneRow && !p.traitsOf(q.values()).set
 }
 
 // value returns the parameter that stands for such a subquery.

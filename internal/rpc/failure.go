@@ -68,7 +68,7 @@ func Failure(m *grid.Map, reports []grid.Report) *grid.Fault {
 		culprits = slices.DeleteFunc(slices.Clone(reports), func(r grid.Report) bool { return !notOK(r) })
 	}
 	first := culprits[max(0, slices.IndexFunc(culprits, func(r grid.Report) bool { return r.Outcome == grid.Failed }))]
-	fault := onCell(m, first.At, cmp.Or(first.Fault, grid.Faultf(grid.CodeUnknown, "it did not finish")))
+	fault := OnCell(m, first.At, cmp.Or(first.Fault, grid.Faultf(grid.CodeUnknown, "it did not finish")))
 	if first.Outcome != grid.Failed && len(culprits) > 1 {
 		fault.Message = fmt.Sprintf("no answer from %s", cellsPhrase(m, cellsWhere(culprits, notOK)))
 	}
@@ -82,7 +82,8 @@ func Failure(m *grid.Map, reports []grid.Report) *grid.Fault {
 	return fault
 }
 
-func onCell(m *grid.Map, at grid.Coord, fault *grid.Fault) *grid.Fault {
+// OnCell returns a copy of a fault that names the cell.
+func OnCell(m *grid.Map, at grid.Coord, fault *grid.Fault) *grid.Fault {
 	fault = proto.CloneOf(fault)
 	fault.Message = fmt.Sprintf("cell %s: %s", m.Name(at), fault.GetMessage())
 	return fault

@@ -86,7 +86,7 @@ func (n *Notices) sendFirst() {
 	if n.waiting = n.waiting[1:]; n.err != nil {
 		return
 	}
-	fault := onCell(n.m, first.cells[0], first.Fault)
+	fault := OnCell(n.m, first.cells[0], first.Fault)
 	if count := len(first.cells); count > 1 {
 		fault.Message = fmt.Sprintf("%d cells: %s", count, first.GetMessage())
 		if slices.SortFunc(first.cells, grid.Coord.Compare); count < n.cells {

@@ -132,7 +132,10 @@ func (s *Service) Local(ctx context.Context, c caller.Caller, query Query, sink 
 		if residueOf([]sqltext.Statement{{Text: query.SQL}}) != 0 {
 			w.Retire()
 		}
-		return s.runQuery(ctx, w, rows, query)
+		if err = s.runQuery(ctx, w, rows, query); err != nil && grid.AsFault(err).GetCode() == grid.CodeColumnsDiffer && query.Checks != nil {
+			return rpc.OnCell(s.Node.Map(), self.At, grid.AsFault(err))
+		}
+		return err
 	}, sink)
 }
 

@@ -1,6 +1,7 @@
 package onedb_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -115,4 +116,60 @@ func TestAFunctionWrittenAsAColumnGetsAHint(t *testing.T) {
 	c := port(t)
 	assert.Regexp(t, `row_to_json"?\("?c"?\)`, c.Fails("0A000", `SELECT c.row_to_json FROM customers c`).Hint)
 	c.Fails("42703", `SELECT c.nothing FROM customers c`)
+}
+
+func TestRowsOfNoTableAreNotCopiedForEachCell(t *testing.T) {
+	const mixed = `(SELECT id FROM customers UNION ALL VALUES (3), (99)) u `
+	c := port(t)
+	answers(t, c, map[string]string{
+		`SELECT count(*) FROM ` + mixed + `JOIN orders ON customer_id = u.id`:                                "20",
+		`SELECT count(*) FROM ` + mixed + `LEFT JOIN orders ON customer_id = u.id`:                           "21",
+		`SELECT count(*) FROM ` + mixed + `WHERE (SELECT count(*) FROM orders WHERE customer_id = u.id) = 2`: "4",
+		`SELECT count(*) FROM ` + mixed + `WHERE (SELECT count(*) FROM orders WHERE customer_id = u.id) = 8`: "1",
+	})
+	const unmatched = `SELECT count(*) FROM (SELECT id FROM %scustomers UNION SELECT 99 %s) u LEFT JOIN orders ON customer_id = u.id`
+	assert.Regexp(t, `all_cells.customers.*here\(\)`, c.Fails("0A000", fmt.Sprintf(unmatched, "", "")).Hint)
+	answers(t, c, map[string]string{fmt.Sprintf(unmatched, "all_cells.", ""): "13", fmt.Sprintf(unmatched, "", "FROM here()"): "16"})
+}
+
+func TestAVolatileSubqueryOfNoTableRunsOnce(t *testing.T) {
+	answers(t, port(t), map[string]string{
+		`SELECT count(DISTINCT (SELECT random())) FROM orders`:                           "1",
+		`SELECT count(DISTINCT r) FROM orders, (SELECT random() AS r) s`:                 "1",
+		`SELECT count(DISTINCT r) FROM orders, random() r`:                               "1",
+		`SELECT count(DISTINCT r) FROM orders, (VALUES (random()), (random())) v(r)`:     "2",
+		`SELECT count(*) FROM orders WHERE (SELECT random()) = (SELECT random())`:        "0",
+		`SELECT count(DISTINCT r) FROM orders, LATERAL (SELECT id + random() AS r) each`: "12",
+	})
+}
+
+func TestConditionsGuardWhatTheyGuardInOneDatabase(t *testing.T) {
+	answers(t, port(t), map[string]string{
+		`SELECT sum(1 / (id - 7)) FROM orders GROUP BY id HAVING id <> 7 ORDER BY 1`:                                                "0 4",
+		`SELECT n FROM (SELECT id, sum(1 / (id - 7)) AS n FROM orders GROUP BY id) t WHERE id = 8`:                                  "4",
+		`SELECT count(*) FROM (SELECT id FROM orders WHERE abs(abs(id)) <> 7 OFFSET 0) t WHERE 2 / (id - 7) > 0`:                    "8",
+		`WITH t AS MATERIALIZED (SELECT id FROM orders WHERE abs(abs(abs(id))) <> 7) SELECT count(*) FROM t WHERE 2 / (id - 7) > 0`: "8",
+	})
+	plan := port(t).Rows(`EXPLAIN SELECT n, count(id) FROM generate_series(6, 7) n LEFT JOIN orders ON id = n WHERE _db = 'narugn_cell_2_1' GROUP BY n`)
+	assert.Contains(t, strings.Join(plan, "\n"), "on 1 of 4 cells")
+}
+
+func TestWhatAGatheredValueStillKnows(t *testing.T) {
+	c := port(t)
+	answers(t, c, map[string]string{
+		`SELECT count(*) FROM (SELECT _db::text, customer_id FROM orders GROUP BY 1, 2) t WHERE (SELECT count(*) FROM customers WHERE id = customer_id) = 1`: "8",
+		`SELECT max(name COLLATE "C") > max(name), left(max(name COLLATE "C"), 3) FROM customers`:                                                            "t|ann",
+		`SELECT left(greatest(min(name COLLATE "C"), min(name)), 3) FROM customers`:                                                                          "ann",
+		`SELECT (SELECT sum(v) FROM unnest(array_agg(o.id)) v) FROM orders o`:                                                                                "96",
+		`SELECT tableoid::regclass::text, count(*) FROM orders GROUP BY 1`:                                                                                   "orders|12",
+	})
+	for _, sql := range []string{`SELECT max(tableoid)::regclass FROM orders`, `SELECT pg_relation_size(tableoid) FROM orders GROUP BY tableoid`} {
+		assert.Contains(t, c.Fails("0A000", sql).Hint, "add _db to GROUP BY", sql)
+	}
+}
+
+func TestTheCellThatCombinesIsNamedIfItDiffers(t *testing.T) {
+	onEach(t, `CREATE TYPE grade AS ENUM ('low', 'high'); CREATE TABLE graded AS SELECT unnest(enum_range(NULL::grade)) AS g`)
+	home(t).Exec(t, `ALTER TYPE grade RENAME VALUE 'low' TO 'least'`)
+	assert.Regexp(t, `^cell \(1,1\).* differ from those of cell \(2,`, port(t).Fails("42804", `SELECT min(g) FROM graded WHERE _cell LIKE '(2%'`).Message)
 }

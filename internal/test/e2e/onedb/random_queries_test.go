@@ -29,6 +29,7 @@ type shape struct {
 	kinds []kind
 	// top is the statement itself, inFrom a subquery of FROM, single a query of at most one row, and summary one that must make groups.
 	top, inFrom, single, summary bool
+	besideTable                  bool
 }
 
 // made is a query. In FROM, the oracle's has one more column, cell.
@@ -37,6 +38,8 @@ type made struct {
 	belongs, sorted bool
 	// hidden says that its first column is a hidden one.
 	hidden bool
+	// plain says that it only filters and joins a table's rows, and mixed that it adds rows with no cell to such a query's.
+	plain, mixed bool
 }
 
 func (g *generator) alias() string {
@@ -79,7 +82,11 @@ func (g *generator) query(outer *rows, s shape) made {
 	if s.inFrom && op == " UNION ALL " {
 		arm.inFrom = true
 		l, r := g.blockWith(outer, arm, false), g.blockWith(outer, arm, false)
-		return made{sql: "(" + l.sql + ")" + op + "(" + r.sql + ")", belongs: l.belongs && r.belongs}
+		mixed := strings.Contains(l.sql, inOwnCell) != strings.Contains(r.sql, inOwnCell)
+		if mixed && s.besideTable && !l.plain && !r.plain {
+			r, mixed = l, false // The generator cannot tell which of the rules holds for it.
+		}
+		return made{sql: "(" + l.sql + ")" + op + "(" + r.sql + ")", belongs: l.belongs || r.belongs, mixed: mixed}
 	}
 	q := made{sql: "(" + g.blockWith(outer, arm, false).sql + ")" + op + "(" + g.blockWith(outer, arm, false).sql + ")"}
 	if s.top && g.chance(50) {
@@ -101,6 +108,8 @@ type item struct {
 	sql, cell, hidden string
 	values            []value
 	sure              bool
+	// copies says that it may have a row from no table in every cell.
+	copies bool
 }
 
 func within(cell, outer string) string {
@@ -137,7 +146,7 @@ func (g *generator) derived(outer *rows, besideTable, alone bool) item {
 	if besideTable {
 		inner.cell, inner.inCell = alias+"k._cell", true
 	}
-	q := g.query(&inner, shape{kinds: list, inFrom: true, summary: !alone && !besideTable})
+	q := g.query(&inner, shape{kinds: list, inFrom: true, summary: !alone && !besideTable, besideTable: besideTable})
 	if g.chance(20) {
 		q.sql = "WITH " + alias + "w AS (" + q.sql + ") TABLE " + alias + "w"
 	}
@@ -149,10 +158,15 @@ func (g *generator) derived(outer *rows, besideTable, alone bool) item {
 		it.values = append(it.values, value{fmt.Sprint(alias, ".o", i), k})
 	}
 	it.values = slices.DeleteFunc(it.values, func(v value) bool { return v.kind == kinds })
+	cells := within("_cell", outer.cell)
 	switch {
+	case besideTable && q.mixed:
+		it.sql = fmt.Sprintf("⟦(SELECT %[1]s.* FROM (SELECT * FROM cells WHERE %[2]s) %[1]sk, LATERAL ⟧%[3]s"+
+			"⟦ WHERE %[1]s.cell IS NOT NULL OR %[1]sk._cell = (SELECT min(_cell) FROM cells WHERE %[2]s)) %[1]s⟧", alias, cells, it.sql)
+		it.cell = alias + ".cell"
 	case besideTable && strings.Contains(q.sql, inOwnCell):
-		it.sql = fmt.Sprintf("⟦(SELECT %[1]sk._cell, %[1]s.* FROM (SELECT * FROM cells WHERE %[2]s) %[1]sk, LATERAL ⟧%[3]s⟦) %[1]s⟧", alias, within("_cell", outer.cell), it.sql)
-		it.cell = alias + "._cell"
+		it.sql = fmt.Sprintf("⟦(SELECT %[1]sk._cell, %[1]s.* FROM (SELECT * FROM cells WHERE %[2]s) %[1]sk, LATERAL ⟧%[3]s⟦) %[1]s⟧", alias, cells, it.sql)
+		it.cell, it.copies = alias+"._cell", !q.plain
 	case q.belongs:
 		it.cell = alias + ".cell"
 	}
@@ -223,7 +237,8 @@ func (g *generator) from(outer *rows) item {
 
 func (g *generator) join(outer *rows, l, r item) item {
 	how := pick(g, " JOIN ", " JOIN ", " JOIN ", " LEFT JOIN ", " LEFT JOIN ", " RIGHT JOIN ", " FULL JOIN ")
-	it := item{values: slices.Concat(l.values, r.values), cell: either(l.cell, r.cell)}
+	it := item{values: slices.Concat(l.values, r.values), cell: either(l.cell, r.cell), copies: l.copies || r.copies}
+	g.ambiguous = g.ambiguous || it.copies && how != " JOIN "
 	on := g.column(l.values, integer) + " = " + g.column(r.values, integer)
 	if g.chance(25) {
 		on += " AND " + g.condition(&rows{own: it.values, values: it.values})
@@ -307,6 +322,7 @@ func (g *generator) blockWith(outer *rows, s shape, mayShowCell bool) made {
 	if q.belongs = q.belongs && (limit == "" || grouped); limit != "" || q.sorted || g.chance(30) {
 		tail, q.sorted = tail+" ORDER BY "+order+limit, true
 	}
+	q.plain = q.belongs && from.sure && !byCell
 	for i := range list {
 		list[i] += fmt.Sprint(" AS o", i)
 	}
