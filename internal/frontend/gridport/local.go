@@ -60,7 +60,7 @@ func (s *session) borrowWithoutPassword(ctx context.Context, changed caller.Sett
 			session.Settings = session.Settings.Without(name)
 		}
 	}
-	conn, _, err := s.db.Acquire(ctx, session, "narugn", identity.Role)
+	conn, _, err := s.db.Acquire(ctx, session, database.Purpose{Name: "narugn", Work: identity.Role})
 	return conn, settings, err
 }
 

@@ -25,11 +25,14 @@ const (
 	bookkeepingLogin = "\x00bookkeeping"
 )
 
-// Job begins the name of a job's work. All jobs together take at most half of what slow work may.
-const Job = "\x00job "
-
-// Owed is the work of a change that has committed elsewhere, for which calls may be waiting while they hold connections.
-const Owed = "\x00owed"
+// Purpose is what a connection is wanted for.
+type Purpose struct {
+	// Name is what pg_stat_activity shows, with the caller's role.
+	Name string
+	// Work and Class decide its turn: see [pool.Request].
+	Work  string
+	Class pool.Class
+}
 
 type request = pool.Request[*postgres.Conn]
 
@@ -69,23 +72,16 @@ func (db *DB) timeout() time.Duration { return db.server.config.DeadAfter }
 
 // Acquire returns a connection for a session's work, waiting in turn if there is none to be had, and the settings to run it with.
 // An admin's work runs as the database's owner, and a user's as the role of the user's name.
-//
-// pg_stat_activity shows the work under name, with the caller's role, and work tells it from other work: see [pool.Request].
-func (db *DB) Acquire(ctx context.Context, session caller.Session, name, work string) (Conn, caller.Settings, error) {
+func (db *DB) Acquire(ctx context.Context, session caller.Session, purpose Purpose) (Conn, caller.Settings, error) {
 	if err := session.Settings.Check(); err != nil {
 		return Conn{}, nil, err
 	}
-	name = session.Activity(name)
+	name := session.Activity(purpose.Name)
 	settings := session.Settings.With("application_name", name)
-	r := request{Login: adminLogin, Work: work, Suits: func(c *postgres.Conn) bool { return c.Suits(settings) }}
+	r := request{Login: adminLogin, Work: purpose.Work, Class: purpose.Class, Suits: func(c *postgres.Conn) bool { return c.Suits(settings) }}
 	if session.Rights != caller.Admin {
 		// A connection from before a GRANT or a REVOKE may be one that the role can no longer have.
 		r.Login = userLogin + strconv.FormatUint(db.server.RolesVersion(), 10) + " " + session.Role
-	}
-	if strings.HasPrefix(work, Job) {
-		r.Class = pool.Background
-	} else if work == Owed {
-		r.Class, r.Work = pool.Owed, ""
 	}
 	r.Dial = func() (*postgres.Conn, error) {
 		// A connection that starts with known values need not be given those that a caller shares.

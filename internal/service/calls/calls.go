@@ -160,6 +160,10 @@ type worker struct {
 	done     func()
 }
 
+func purpose(origin grid.Coord, work string) database.Purpose {
+	return database.Purpose{Name: "narugn call from " + origin.String(), Work: work}
+}
+
 func (s *Service) acquire(ctx context.Context, tx *transactions.Tx, task *grid.Task, session session, work string) (w worker, err error) {
 	if tx != nil {
 		return s.join(ctx, tx, task, session)
@@ -170,7 +174,7 @@ func (s *Service) acquire(ctx context.Context, tx *transactions.Tx, task *grid.T
 	if err := s.lockLogic(ctx, session); err != nil {
 		return w, err
 	}
-	if w.Conn, w.settings, err = s.DB.Acquire(ctx, session.Session, "narugn call from "+task.Origin().String(), cmp.Or(session.Work, work)); err != nil {
+	if w.Conn, w.settings, err = s.DB.Acquire(ctx, session.Session, purpose(task.Origin(), cmp.Or(session.Work, work))); err != nil {
 		s.DB.Logic.RUnlock()
 		return w, err
 	}

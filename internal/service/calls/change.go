@@ -25,7 +25,7 @@ func callOf(c caller.Caller, cells []grid.Coord, session session) rpc.Call {
 // join returns the worker of a change's transaction, which keeps its connection and the cell's Logic until it ends.
 func (s *Service) join(ctx context.Context, tx *transactions.Tx, task *grid.Task, session session) (w worker, err error) {
 	var found bool
-	name := "narugn call from " + task.Origin().String()
+	name := purpose(task.Origin(), "").Name
 	if w.Conn, found, err = tx.Conn(session.Identity); err != nil {
 		return w, err
 	}

@@ -125,7 +125,7 @@ func (s *Service) Local(ctx context.Context, c caller.Caller, query Query, sink 
 	}
 	return rpc.Here(ctx, &s.crowd, false, func(ctx context.Context, rows *rpc.Rows) (err error) {
 		var w worker
-		if w.Conn, w.settings, err = s.DB.Acquire(ctx, c.Session, "narugn call from "+self.At.String(), query.SQL); err != nil {
+		if w.Conn, w.settings, err = s.DB.Acquire(ctx, c.Session, purpose(self.At, query.SQL)); err != nil {
 			return err
 		}
 		defer w.Release()

@@ -16,6 +16,7 @@ import (
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/database"
+	"github.com/narugn/narugn/internal/postgres/pool"
 )
 
 // applicationName comes before the job's id in pg_stat_activity.
@@ -47,7 +48,7 @@ func openLogic(db *database.DB, admit func(context.Context) error) opener {
 		}
 		e := &logicExecutor{db: db, lease: lease, call: callOf(lease)}
 		if err = errNotNow; version.Number == lease.LogicVersion {
-			e.conn, e.settings, err = db.Acquire(ctx, lease.Session, applicationName+lease.Job, database.Job+lease.Job)
+			e.conn, e.settings, err = db.Acquire(ctx, lease.Session, database.Purpose{Name: applicationName + lease.Job, Work: lease.Job, Class: pool.Background})
 		}
 		if err != nil {
 			db.Logic.RUnlock()

@@ -16,6 +16,7 @@ import (
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/database"
 	"github.com/narugn/narugn/internal/postgres/owner"
+	"github.com/narugn/narugn/internal/postgres/pool"
 )
 
 // slots is a cell's share of its server's prepared transactions. The server's cells divide half of them
@@ -164,7 +165,7 @@ func (s *storage) FinishPrepared(ctx context.Context, p commit.Prepared, commits
 
 // finishAsUser ends a transaction that only the role which prepared it may end.
 func (s *storage) finishAsUser(ctx context.Context, user, name string, commits bool) error {
-	conn, _, err := s.db.Acquire(ctx, caller.Session{Identity: caller.Identity{Role: user}}, "narugn", database.Owed)
+	conn, _, err := s.db.Acquire(ctx, caller.Session{Identity: caller.Identity{Role: user}}, database.Purpose{Name: "narugn", Class: pool.Owed})
 	if err != nil {
 		return err
 	}

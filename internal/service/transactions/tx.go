@@ -14,6 +14,7 @@ import (
 	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/database"
+	"github.com/narugn/narugn/internal/postgres/pool"
 )
 
 // Tx is a cell's transaction for one change. It is a [commit.Tx], and a step's handler works through its other methods.
@@ -62,13 +63,13 @@ func (t *Tx) Conn(identity caller.Identity) (conn database.Conn, found bool, err
 // Connect gets the transaction its connection, which it releases when it ends.
 func (t *Tx) Connect(ctx context.Context, session caller.Session, name string) (database.Conn, error) {
 	t.queued.Store(true)
-	work := ""
+	purpose := database.Purpose{Name: name}
 	if t.repeats {
-		work = database.Owed
+		purpose.Class = pool.Owed
 	} else if t.current.reads {
-		work = "a change's query" // which gives its connection straight back, and so need not queue behind the changes
+		purpose.Work = "a change's query" // which gives its connection straight back, and so need not queue behind the changes
 	}
-	conn, _, err := t.service.db.Acquire(ctx, session, name, work)
+	conn, _, err := t.service.db.Acquire(ctx, session, purpose)
 	if t.queued.Store(false); err != nil {
 		return conn, err
 	}
