@@ -72,6 +72,7 @@ func jsonText(value any) string {
 }
 
 // queueProgress returns the ids of the jobs that it updates, and announces those that end.
+// Given a join on id, and not ANY, PostgreSQL can walk the whole primary key.
 func queueProgress(batch *pgx.Batch, changes []*Change) *pgx.QueuedQuery {
 	// A backlog's jobs mostly end alike, so neighbours share one copy of their progress.
 	var alike []*Change
@@ -91,9 +92,8 @@ func queueProgress(batch *pgx.Batch, changes []*Change) *pgx.QueuedQuery {
 		       ended_at = CASE WHEN new.state NOT IN ('waiting', 'running') THEN now() END
 		  FROM unnest($2::bigint[], $3::text[], $4::bigint[], $5::text[], $6::bigint[], $7::bigint[], $8::bigint[], $9::bigint[],
 		              $10::text[]::jsonb[], $11::int[], $12::text[], $13::text[]::jsonb[], $14::int[], $15::int[])
-		       AS new(revision, state, logic_version, logic_hash, done, total, done_through, handed_out, open, cells_at_work, waiting_for, last_error, first, last),
-		       unnest(($1::uuid[])[new.first:new.last]) AS given(id)
-		 WHERE job.id = given.id AND job.revision = new.revision
+		       AS new(revision, state, logic_version, logic_hash, done, total, done_through, handed_out, open, cells_at_work, waiting_for, last_error, first, last)
+		 WHERE job.id = ANY (($1::uuid[])[new.first:new.last]) AND job.revision = new.revision
 		RETURNING job.id, CASE WHEN ended_at IS NOT NULL THEN pg_notify('narugn_jobs', job.id::text) END`,
 		column(changes, func(c *Change) pgtype.UUID { return pgUUID(c.ID) }),
 		column(alike, func(c *Change) int64 { return c.Revision }),

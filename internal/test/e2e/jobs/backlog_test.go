@@ -75,7 +75,7 @@ func TestBacklogNeverReadsAWholeTable(t *testing.T) {
 	home.WaitRows(t, `SELECT n_tup_upd >= 2000 FROM pg_stat_user_tables WHERE relname = 'job'`, "t")
 	read, err := strconv.Atoi(home.Rows(t, `SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'job'`)[0])
 	require.NoError(t, err)
-	require.Less(t, read, 5*3000)
+	require.Less(t, read, 2*3000, "each job is read once to be fetched, and at most once to be stored")
 }
 
 func TestJobWhoseItemsAreLostFails(t *testing.T) {
