@@ -79,7 +79,7 @@ func (s *server) scan(ctx context.Context, only []uint32) ([]*runningCell, error
 	for i, l := range listed {
 		group.Go(func() error {
 			var again bool
-			if cells[i], again = s.try(ctx, l, time.Now()); again {
+			if cells[i], again = s.try(ctx, l, 0); again {
 				s.process.running.Go(func() { s.keepTrying(l) })
 			}
 			return nil
@@ -114,7 +114,7 @@ func (s *server) keepTrying(l database.Listed) {
 				l = listed[i]
 			}
 		}
-		c, again := s.try(p.ctx, l, since)
+		c, again := s.try(p.ctx, l, time.Since(since))
 		if c != nil {
 			s.admit(c)
 		} else {
@@ -128,8 +128,8 @@ func (s *server) keepTrying(l database.Listed) {
 
 const copiedReason = "its database is a restored copy, which takes the cell's place only when \"narugn adopt\" names it"
 
-// try starts a database's cell, if it is one, and reports whether to try again.
-func (s *server) try(ctx context.Context, l database.Listed, since time.Time) (c *runningCell, again bool) {
+// try starts a database's cell, if it is one, and reports whether to try again. On the first try, waited is zero.
+func (s *server) try(ctx context.Context, l database.Listed, waited time.Duration) (c *runningCell, again bool) {
 	login := s.whole.Copy()
 	login.Database = l.Name
 	db := s.database(login, l.ID)
@@ -146,7 +146,7 @@ func (s *server) try(ctx context.Context, l database.Listed, since time.Time) (c
 		db.Close(ctx)
 	}
 	var reason string
-	switch first := time.Since(since) < openRetries.First; {
+	switch {
 	case err == nil && standing == membership.Copied:
 		reason = copiedReason
 		db.Logger().Info("leaving a copy of a cell alone until \"narugn adopt\" names it")
@@ -155,7 +155,7 @@ func (s *server) try(ctx context.Context, l database.Listed, since time.Time) (c
 	case err == nil, ctx.Err() != nil, grid.AsFault(err).GetCode() == pgerrcode.InvalidCatalogName:
 	case grid.AsFault(err).GetCode() == grid.CodeInUse:
 		// A session that is ending lets go in a moment, and that of a process whose host has died only when it times out.
-		if again = time.Since(since) < 7*s.process.config.DeadAfter; first {
+		if again = waited < 7*s.process.config.DeadAfter; waited == 0 {
 			db.Logger().Info("leaving a cell to the process that serves it")
 		}
 	default:
