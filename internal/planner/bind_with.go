@@ -160,7 +160,7 @@ func (p *planner) recursionHidden(s *source, kind hidden) {
 	}
 	body := r.query
 	if r.hidden[kind] == nil {
-		c := column{source: r, name: position(p.queryHidden(body.left, kind)), typ: OwnParams[kind-1]}
+		c := column{source: r, name: position(p.queryHidden(body.left, kind)), typ: kind.typ()}
 		if body.left.always {
 			c.hidden = kind
 		}

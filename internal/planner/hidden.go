@@ -1,6 +1,9 @@
 package planner
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // hidden is one of the columns that every table has. Zero is none.
 type hidden uint8
@@ -8,6 +11,8 @@ type hidden uint8
 const (
 	hiddenCell hidden = iota + 1
 	hiddenDatabase
+	// owningCell is no column of the user's. It is _cell, but NULL in the rows of all_cells that a union has beside a table's.
+	owningCell hidden = math.MaxUint8
 )
 
 // HiddenColumns are their names, in the order of their parameters.
@@ -19,8 +24,15 @@ func isHiddenName(n *node) bool { return hiddenNamed(n.GetString_().GetSval()) !
 
 func (h hidden) name() string { return HiddenColumns[h-1] }
 
+func (h hidden) typ() uint32 {
+	if h == owningCell {
+		h = hiddenCell
+	}
+	return OwnParams[h-1]
+}
+
 func (h hidden) typeName() string {
-	if OwnParams[h-1] == jsonbOID {
+	if h.typ() == jsonbOID {
 		return "pg_catalog.jsonb"
 	}
 	return "pg_catalog.text"
@@ -46,6 +58,37 @@ func passesHidden(q *query) bool {
 		return q.place == spread && passesHidden(q.left) && passesHidden(q.right)
 	}
 	return q.belongs || q.place == spread && !q.grouped && slices.ContainsFunc(q.from.leaves(), hasHidden)
+}
+
+// ownerOf returns the hidden column that says to which cell a query's rows belong.
+func ownerOf(q *query) hidden {
+	if q.left != nil {
+		return max(ownerOfArm(q.left), ownerOfArm(q.right))
+	}
+	if !q.grouped && !q.distinct && slices.ContainsFunc(q.from.leaves(), func(s *source) bool { return s.owner() == owningCell }) {
+		return owningCell
+	}
+	return hiddenCell
+}
+
+func ownerOfArm(q *query) hidden {
+	if !q.belongs && passesHidden(q) {
+		return owningCell
+	}
+	return ownerOf(q)
+}
+
+func (s *source) owner() hidden {
+	switch {
+	case !s.belongs || s.perCell:
+	case s.kind == querySource:
+		return ownerOf(s.query)
+	case s.kind == recursionSource:
+		return ownerOfArm(s.query.left)
+	case s.kind == workSource:
+		return ownerOfArm(s.recursion.query.left)
+	}
+	return hiddenCell
 }
 
 // hiddenOf returns a hidden column of the row that some sources make together, or nil if they have none.
@@ -90,6 +133,9 @@ func (p *planner) hiddenOf(roots []*source, kind hidden, location int32) *node {
 }
 
 func (p *planner) sourceHidden(s *source, kind hidden) *node {
+	if kind == owningCell {
+		kind = s.owner()
+	}
 	if s.kind == recursionSource || s.kind == workSource {
 		p.recursionHidden(s, kind)
 	}
@@ -100,7 +146,7 @@ func (p *planner) sourceHidden(s *source, kind hidden) *node {
 	if s.kind == querySource && !s.perCell {
 		value = p.output(s, p.queryHidden(s.query, kind))
 	} else {
-		value = p.newColumn(column{source: s, name: kind.name(), typ: OwnParams[kind-1], hidden: kind, direct: true})
+		value = p.newColumn(column{source: s, name: kind.name(), typ: kind.typ(), hidden: kind, direct: true})
 		if s.hiddenAlias == "" {
 			s.hiddenAlias = p.alias(s.alias + "_cell")
 		}
@@ -130,7 +176,10 @@ func (p *planner) queryHidden(q *query, kind hidden) int {
 	case q.left != nil:
 		p.queryHidden(q.left, kind)
 		p.queryHidden(q.right, kind)
-	case passesHidden(q):
+	case q.belongs || kind != owningCell && passesHidden(q):
+		if kind == owningCell {
+			kind = ownerOf(q)
+		}
 		value := p.hiddenOf([]*source{q.from}, kind, -1)
 		if q.targets[at].value = value; q.grouped && p.find(q.group, value) < 0 {
 			q.group = append(q.group, value)

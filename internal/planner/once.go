@@ -77,7 +77,7 @@ func materialized(name Name, body *ast.SelectStmt) *node {
 
 // sharedInCell returns a query for one cell's rows of a volatile WITH query.
 func (p *planner) sharedInCell(q *query, in *cell) *query {
-	if q.place != anchored && (!q.isTable || !q.always) {
+	if q.place != anchored && (!q.always || !meansTheSameInCells(q)) {
 		panic(failure{errRepeated}) // What it means in a cell is no part of what it means on the grid.
 	}
 	rows := p.newSource(tableSource, "w")
@@ -86,7 +86,7 @@ func (p *planner) sharedInCell(q *query, in *cell) *query {
 	for i := range q.targets {
 		read.targets = append(read.targets, target{value: p.newColumn(column{source: rows, name: position(i)})})
 	}
-	tag := read.targets[p.queryHidden(q, hiddenCell)].value
+	tag := read.targets[p.queryHidden(q, ownerOf(q))].value
 	read.where = []*node{sameCell(&cell{func() *node { return tag }, true}, in)}
 	return read
 }

@@ -68,8 +68,8 @@ func (p *planner) classifySet(q *query) {
 		return
 	}
 	q.belongs, q.always, q.isTable = l.belongs || r.belongs, l.always && r.always, l.isTable && r.isTable
-	if l.pushable() && r.pushable() {
-		q.place = max(l.place, r.place)
+	if l.pushable() && l.place == r.place {
+		q.place = l.place
 	}
 }
 
@@ -164,7 +164,16 @@ func meansTheSameInCells(q *query) bool {
 	if q.left != nil {
 		return q.belongs && meansTheSameInCells(q.left) && meansTheSameInCells(q.right)
 	}
-	return q.isTable && q.always || q.place == anchored || !q.traits.own
+	return q.isTable && q.always && !keepsStrays(q.from) || q.place == anchored || !q.traits.own
+}
+
+// keepsStrays reports whether an outer join keeps rows that have no cell. One cell may lack a match for such a row that another has.
+func keepsStrays(s *source) bool {
+	if s.kind != joinSource {
+		return s.kind == querySource && !s.perCell && !s.follows && !meansTheSameInCells(s.query)
+	}
+	l, r := s.left, s.right
+	return s.padsRight() && r.traits.own && !l.always || s.padsLeft() && l.traits.own && !r.always || keepsStrays(l) || keepsStrays(r)
 }
 
 func (p *planner) classifyJoins(s *source) {

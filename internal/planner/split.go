@@ -182,7 +182,7 @@ func (b *block) source(s *source) *source {
 		return b.open(s, out, outer)
 	case recursionSource:
 		if s.belongs {
-			b.sourceHidden(s, hiddenCell)
+			b.sourceHidden(s, owningCell)
 		}
 		b.later = append(b.later, func() { out.query = b.split(s.query, outer, nil) })
 	case functionSource, valuesSource:
@@ -225,7 +225,7 @@ func (b *block) open(s, out *source, outer *cell) *source {
 func (p *planner) share(q *query) string {
 	if p.shared[q] == "" {
 		if p.evaluate(q); q.belongs {
-			p.queryHidden(q, hiddenCell)
+			p.queryHidden(q, ownerOf(q))
 		}
 		text := deparse(p.emitter().query(p.split(q, nil, nil), nil))
 		p.shared[q] = "narugn_with_" + itoa(len(p.program.With)+1)
@@ -251,7 +251,7 @@ func (b *block) cellOf(s *source) *cell {
 		}
 		return rows
 	case s.belongs:
-		return &cell{func() *node { return b.gathered(b.sourceHidden(s, hiddenCell)) }, s.always}
+		return &cell{func() *node { return b.gathered(b.sourceHidden(s, owningCell)) }, s.always}
 	}
 	return nil
 }

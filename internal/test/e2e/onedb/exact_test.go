@@ -173,3 +173,27 @@ func TestTheCellThatCombinesIsNamedIfItDiffers(t *testing.T) {
 	home(t).Exec(t, `ALTER TYPE grade RENAME VALUE 'low' TO 'least'`)
 	assert.Regexp(t, `^cell \(1,1\).* differ from those of cell \(2,`, port(t).Fails("42804", `SELECT min(g) FROM graded WHERE _cell LIKE '(2%'`).Message)
 }
+
+func TestAUnionKeepsTheCellsOfTheRowsThatHaveOne(t *testing.T) {
+	const own = `(SELECT id FROM customers UNION ALL SELECT id FROM all_cells.customers WHERE false) u `
+	const both = `(SELECT id FROM customers WHERE id = 3 UNION ALL SELECT id FROM all_cells.customers WHERE id = 4) u `
+	answers(t, port(t), map[string]string{
+		`SELECT count(DISTINCT u._db) FROM ` + both + `WHERE id = 4`:                                                             "4",
+		`WITH w AS (SELECT * FROM ` + both + `) SELECT count(*) FROM w JOIN orders ON customer_id = w.id WHERE EXISTS (TABLE w)`: "24",
+		`WITH RECURSIVE r(id, n) AS (SELECT id, 0 FROM all_cells.customers WHERE id = 4
+			UNION ALL SELECT o.id, 1 FROM r JOIN orders o ON customer_id = r.id) SELECT count(*) FROM r`: "20",
+		`SELECT count(*) FROM ` + own + `JOIN orders ON customer_id = u.id`:                                  "12",
+		`SELECT count(*) FROM ` + both + `JOIN orders ON customer_id = u.id`:                                 "24",
+		`SELECT count(*) FROM ` + both + `WHERE (SELECT count(*) FROM orders WHERE customer_id = u.id) = 2`:  "4",
+		`SELECT count(*) FROM ` + both + `WHERE (SELECT count(*) FROM orders WHERE customer_id = u.id) = 4`:  "4",
+		`SELECT DISTINCT (SELECT count(*) FROM ` + both + `WHERE u.id = customer_id) FROM orders ORDER BY 1`: "1 4",
+	})
+}
+
+func TestASubqueryBesideATableFindsUnmatchedRowsInEachCell(t *testing.T) {
+	// Only cell (1,1) has an order of 77, so the other three keep the constant unmatched.
+	answers(t, port(t), map[string]string{
+		`SELECT count(*), count(u.id) FROM customers c JOIN (SELECT o.id, k.id AS customer FROM (VALUES (77)) v(n)
+			LEFT JOIN orders o ON total = n JOIN customers k ON k.id = 3) u ON customer = c.id`: "4|1",
+	})
+}

@@ -110,6 +110,7 @@ type item struct {
 	sure              bool
 	// copies says that it may have a row from no table in every cell.
 	copies bool
+	padded bool // by an outer join
 }
 
 func within(cell, outer string) string {
@@ -238,7 +239,8 @@ func (g *generator) from(outer *rows) item {
 func (g *generator) join(outer *rows, l, r item) item {
 	how := pick(g, " JOIN ", " JOIN ", " JOIN ", " LEFT JOIN ", " LEFT JOIN ", " RIGHT JOIN ", " FULL JOIN ")
 	it := item{values: slices.Concat(l.values, r.values), cell: either(l.cell, r.cell), copies: l.copies || r.copies}
-	g.ambiguous = g.ambiguous || it.copies && how != " JOIN "
+	it.padded = l.padded || how != " JOIN "
+	g.ambiguous = g.ambiguous || it.copies && it.padded
 	on := g.column(l.values, integer) + " = " + g.column(r.values, integer)
 	if g.chance(25) {
 		on += " AND " + g.condition(&rows{own: it.values, values: it.values})
