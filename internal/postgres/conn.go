@@ -116,10 +116,8 @@ func ConnectForWork(ctx context.Context, config *pgx.ConnConfig, timeout time.Du
 		return nil, err
 	}
 	const ownSchemas = "narugn_logic, narugn"
-	results, err := c.pgx.PgConn().Exec(ctx, "SHOW search_path;\n"+settableSQL).ReadAll()
-	if err == nil {
-		c.watch(results[1])
-	} else if len(results) == 0 || c.pgx.IsClosed() { // A login that may not read pg_proc can still work.
+	results, err := c.pgx.PgConn().Exec(ctx, "SHOW search_path").ReadAll()
+	if err != nil {
 		c.Abort()
 		return nil, err
 	}

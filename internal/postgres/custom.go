@@ -5,8 +5,6 @@ import (
 	_ "embed"
 	"slices"
 	"strings"
-
-	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // PostgreSQL does not list a session's custom settings, such as app.user_id, and cannot forget one. So a connection
@@ -22,9 +20,13 @@ func (c *Conn) NoteCustom(name string) {
 	}
 }
 
-// watch takes the result of settableSQL.
-func (c *Conn) watch(settable *pgconn.Result) {
-	for _, row := range settable.Rows {
+// Watch finds the custom settings that the database's functions may set. Call it on a new connection that is to be recycled.
+// It costs a cold backend about as much as its start does.
+func (c *Conn) Watch() {
+	ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
+	defer cancel()
+	// A login that may not read pg_proc can still work, and the driver closes a connection that has failed.
+	for _, row := range c.pgx.PgConn().ExecParams(ctx, settableSQL, nil, nil, nil, nil).Read().Rows {
 		c.watched = append(c.watched, string(row[0]))
 	}
 }

@@ -78,7 +78,8 @@ func (db *DB) Acquire(ctx context.Context, session caller.Session, purpose Purpo
 	}
 	name := session.Activity(purpose.Name)
 	settings := session.Settings.With("application_name", name)
-	r := request{Login: adminLogin, Work: purpose.Work, Class: purpose.Class, Suits: func(c *postgres.Conn) bool { return c.Suits(settings) }}
+	r := request{Login: adminLogin, Work: purpose.Work, Class: purpose.Class, Keep: (*postgres.Conn).Watch}
+	r.Suits = func(c *postgres.Conn) bool { return c.Suits(settings) }
 	if session.Rights != caller.Admin {
 		// A connection from before a GRANT or a REVOKE may be one that the role can no longer have.
 		r.Login = userLogin + strconv.FormatUint(db.server.RolesVersion(), 10) + " " + session.Role

@@ -35,7 +35,7 @@ func (db *DB) AcquireAs(ctx context.Context, person Person, settings caller.Sett
 }
 
 func (db *DB) acquireAs(ctx context.Context, person Person, suits func(*postgres.Conn) bool) (Conn, error) {
-	return db.acquire(ctx, request{Login: person.Role, Work: person.Role, Suits: suits, Dial: func() (*postgres.Conn, error) {
+	return db.acquire(ctx, request{Login: person.Role, Work: person.Role, Suits: suits, Keep: (*postgres.Conn).Watch, Dial: func() (*postgres.Conn, error) {
 		config := db.ConnConfig()
 		config.User, config.Password, config.Database = person.Role, person.Password, db.Database()
 		config.RequireAuth = "scram-sha-256,md5,password"

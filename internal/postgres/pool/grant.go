@@ -7,10 +7,11 @@ import (
 
 // Quick work gains nothing from more backends, which cost far more to start than it takes to run.
 // So it takes turns in a few lanes on each database, while other work gets a connection each.
+// It has a lane for each lanePace that a run takes, which allows it 2,000 runs a second however far away the server is.
 //
 // On a saturated machine any run can be slow, so work is judged quick by its best recent run.
 const (
-	lanes       = 2
+	lanePace    = 500 * time.Microsecond
 	quickWithin = 2 * time.Millisecond
 	quickMemory = time.Second
 	// A run that passes overdueAfter is slow whatever its past, and gives up its lane.
@@ -26,6 +27,7 @@ const (
 // pace is what earlier runs of some work have shown.
 type pace struct {
 	quickAt     time.Time
+	lanes       int
 	known, slow bool
 }
 
@@ -97,7 +99,7 @@ func (p *Pool[C]) grant(q *queue[C], w *waiter[C], now time.Time) *Lease[C] {
 		return nil
 	}
 	// Once every lane has held a slow run the limit is lifted, so that a burst of them is soon running side by side.
-	if quick && load.inLane >= lanes && load.stuck < lanes {
+	if quick && load.inLane >= pace.lanes && load.stuck < pace.lanes {
 		return nil
 	}
 	var l *Lease[C]
@@ -148,6 +150,8 @@ func (p *Pool[C]) place(q *queue[C], w *waiter[C], load load, now time.Time) *Le
 	if l.replaces != nil {
 		p.idle, l.replaces.expired = remove(p.idle, l.replaces), true
 	}
+	// While more databases wait for this work than the pool has places, they will take this one before it is wanted again.
+	l.once = len(q.lines) > p.limit && d.waiting <= 1 && q.class != Bookkeeping
 	d.leases = append(d.leases, l)
 	p.dialling++
 	return l
@@ -172,8 +176,9 @@ func (p *Pool[C]) finish(l *Lease[C], now time.Time) {
 		return
 	}
 	pace, took := p.paces[q.queueKey], now.Sub(l.since)
-	if pace.known, pace.slow = true, took > overdueAfter; took <= quickWithin {
-		pace.quickAt = now
+	pace.known, pace.slow = true, took > overdueAfter
+	if lanes := 1 + int(took/lanePace); took <= quickWithin && (lanes <= pace.lanes || now.Sub(pace.quickAt) > quickMemory/2) {
+		pace.quickAt, pace.lanes = now, lanes
 	}
 	if len(p.paces) == maxPaces {
 		clear(p.paces)

@@ -54,6 +54,8 @@ type Request[C Conn] struct {
 	Work  string
 	Class Class
 	Dial  func() (C, error)
+	// Keep, if set, readies a new connection for being used again. One that a sweep will close at once is spared that.
+	Keep func(C)
 }
 
 // Pool is the connections to one server.
@@ -112,6 +114,7 @@ func (p *Pool[C]) Database(limit int) *Database[C] { return &Database[C]{pool: p
 type Lease[C Conn] struct {
 	Conn C
 	db   *Database[C]
+	once bool // the connection is closed at its release
 
 	// Guarded by the pool's lock.
 	login            string
@@ -181,7 +184,7 @@ func (d *Database[C]) Acquire(ctx context.Context, request Request[C]) (*Lease[C
 			continue
 		}
 		replaced := l.replaces != nil
-		if err = l.dial(request.Dial); !errors.Is(err, ErrNoSlot) {
+		if err = l.dial(request); !errors.Is(err, ErrNoSlot) {
 			return l, err
 		}
 		if refusedAt.IsZero() {
@@ -193,9 +196,12 @@ func (d *Database[C]) Acquire(ctx context.Context, request Request[C]) (*Lease[C
 	}
 }
 
-func (l *Lease[C]) dial(dial func() (C, error)) error {
+func (l *Lease[C]) dial(request Request[C]) error {
 	l.closeReplaced()
-	conn, err := dial()
+	conn, err := request.Dial()
+	if err == nil && !l.once && request.Keep != nil {
+		request.Keep(conn)
+	}
 	p := l.db.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -225,7 +231,7 @@ func (l *Lease[C]) closeReplaced() {
 
 // Release gives the connection back, or closes it if it cannot be used again.
 func (l *Lease[C]) Release() {
-	if !l.dialling && l.Conn.Recycle() {
+	if !l.dialling && !l.once && l.Conn.Recycle() {
 		p := l.db.pool
 		p.mu.Lock()
 		keep := !l.expired && p.open <= p.limit && len(l.db.leases) <= l.db.limit

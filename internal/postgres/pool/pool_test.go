@@ -175,12 +175,48 @@ func TestQuickWorkTakesTurnsAndSlowWorkDoesNot(t *testing.T) {
 			}
 			callers.Wait()
 		}
-		burst(50, time.Millisecond)
-		assert.LessOrEqual(t, s.dialled, 3, "two lanes, and one that was opened before the work had proved quick")
+		burst(50, 200*time.Microsecond)
+		assert.LessOrEqual(t, s.dialled, 2, "one lane, and one that was opened before the work had proved quick")
 
 		began := time.Now()
+		burst(1000, 1900*time.Microsecond)
+		assert.LessOrEqual(t, s.dialled, 5, "four lanes for work that takes four times as long")
+		assert.Less(t, time.Since(began), 9*time.Second, "about 2,000 runs a second")
+
+		began = time.Now()
 		burst(1, 5*time.Second)
 		assert.Less(t, time.Since(began), 6*time.Second, "the same work has turned slow, and runs side by side")
+	})
+}
+
+func TestASweepReadiesOnlyTheConnectionsThatItKeeps(t *testing.T) {
+	simulate(t, 8, func(t *testing.T, s *server) {
+		var ready, used sync.Map
+		var readied atomic.Int32
+		r := request{Work: "sweep", Keep: func(c *conn) { ready.Store(c, true); readied.Add(1) }}
+		databases := make([]*pool.Database[*conn], 100)
+		for i := range databases {
+			databases[i] = s.pool.Database(4)
+		}
+		for range 2 {
+			var visits sync.WaitGroup
+			for _, db := range databases {
+				visits.Go(func() {
+					lease, err := s.acquireOn(t.Context(), db, r)
+					if !assert.NoError(t, err) {
+						return
+					}
+					defer lease.Release()
+					_, again := used.LoadOrStore(lease.Conn, true)
+					_, isReady := ready.Load(lease.Conn)
+					assert.True(t, isReady || !again, "only a readied connection is used again")
+					time.Sleep(3 * time.Millisecond)
+				})
+			}
+			visits.Wait()
+		}
+		assert.Equal(t, 8, s.settled(), "the last of a sweep stay warm")
+		assert.Less(t, int(readied.Load()), 40)
 	})
 }
 
