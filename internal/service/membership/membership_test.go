@@ -2,8 +2,10 @@ package membership_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +18,7 @@ import (
 	"github.com/narugn/narugn/grid/wire"
 	"github.com/narugn/narugn/internal/link"
 	"github.com/narugn/narugn/internal/postgres/database"
+	"github.com/narugn/narugn/internal/postgres/install"
 	"github.com/narugn/narugn/internal/service/membership"
 	"github.com/narugn/narugn/internal/test/testgrid"
 )
@@ -166,4 +169,26 @@ func TestRemovingCells(t *testing.T) {
 	a.await(t, "1:")
 	require.NoError(t, b.Configure(t.Context(), membership.Placement{Like: new("1,3"), At: new("2,3")}))
 	a.await(t, "1: 2:")
+}
+
+func TestANewCellJoinsHoweverLongItWaitsForItsNeighbours(t *testing.T) {
+	t.Parallel()
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer silent.Close()
+	server, err := membership.NewServer("shop", "shop", "(0.5,3.5),(0.5,4.5),(4.5,4.5),(4.5,3.5)", "", "")
+	require.NoError(t, err)
+	db := testgrid.NewDatabase(t)
+	self, neighbour := membership.NewCell(server, grid.Coord{X: 1, Y: 4}, db.Name), membership.NewCell(server, grid.Coord{X: 2, Y: 4}, "other")
+	self.Joining, neighbour.Address = true, silent.Addr().String()
+	require.NoError(t, install.Core(t.Context(), db.Config(t)))
+	require.NoError(t, membership.Place(t.Context(), db.Connect(t), self, []*wire.Record{self, neighbour}))
+
+	m := newProcess(t).start(t, db)
+	testgrid.Eventually(t, func(context.Context) error {
+		if state, why := m.Node.Map().State(m.Node.Map().Self); state != grid.StateUp {
+			return errors.New(why)
+		}
+		return nil
+	})
 }

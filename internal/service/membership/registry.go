@@ -22,6 +22,7 @@ type Registry struct {
 	nodes  *grid.Host
 	dialer *link.Dialer
 	looks  singleflight.Group
+	due    chan struct{} // for work that no change of a map announces
 
 	mu      sync.Mutex
 	cells   map[*grid.Node]*Service
@@ -35,7 +36,7 @@ type Registry struct {
 func NewRegistry(nodes *grid.Host, port *link.Host) *Registry {
 	r := &Registry{
 		nodes: nodes, cells: map[*grid.Node]*Service{}, servers: map[*database.Server]*advertisement{},
-		saved: map[*Service]map[string]*wire.Record{},
+		saved: map[*Service]map[string]*wire.Record{}, due: make(chan struct{}, 1),
 	}
 	r.dialer = port.NewDialer(nodes, r)
 	return r
@@ -85,6 +86,7 @@ func (r *Registry) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-retry:
+		case <-r.due:
 		case <-changed:
 			backoff.Sleep(ctx, 100*time.Millisecond) // changes come in bursts
 		}
@@ -120,6 +122,7 @@ func (r *Registry) Join(ctx context.Context, cells ...*Service) map[*Service]err
 			}
 		}
 	}
+	backoff.Wake(r.due) // a settled cell may keep the map, and a new one may join
 	return refused
 }
 
