@@ -128,11 +128,19 @@ CREATE OR REPLACE FUNCTION narugn._job_keep(keep interval) RETURNS json
 LANGUAGE sql SET intervalstyle = postgres AS $body$
     -- A shorter time is most likely a slip in the unit, which would delete every result at once.
     SELECT narugn._job_require(keep IS NULL OR keep >= '10 minutes', format('keep is %s, and must be at least 10 minutes', keep),
-        'A number with no unit is seconds, and ''1m'' is a minute: write ''30 days'' or ''1 month''. To remove jobs now, use job_delete.');
+        '''1m'' is a minute: write ''30 days'' or ''1 month''. To remove jobs now, use job_delete.');
     SELECT narugn._job_require(keep IS NULL OR keep <= '100 years', format('keep is %s, and must be at most 100 years', keep), 'NULL keeps jobs for ever.');
     SELECT to_json(keep::text)
 $body$;
 
 CREATE OR REPLACE FUNCTION narugn.set_job_retention(keep interval) RETURNS void
 LANGUAGE sql AS $body$ SELECT narugn._configure('set_job_retention', narugn._job_keep(keep)) $body$;
-COMMENT ON FUNCTION narugn.set_job_retention IS 'Has the cells delete each job so long after it has ended';
+COMMENT ON FUNCTION narugn.set_job_retention(interval) IS 'Has the cells delete each job so long after it has ended';
+
+-- A literal comes here. As an interval, '730' would pass for seconds where days were meant, and delete two years of results.
+CREATE OR REPLACE FUNCTION narugn.set_job_retention(keep text) RETURNS void
+LANGUAGE sql AS $body$
+    SELECT narugn._job_require(keep IS NULL OR keep !~ '^[-+@0-9.[:space:]]*$', format('keep is %L, which has no unit', keep), 'Write it as ''30 days'' or ''12 hours''.');
+    SELECT narugn.set_job_retention(keep::interval)
+$body$;
+COMMENT ON FUNCTION narugn.set_job_retention(text) IS 'Has the cells delete each job so long after it has ended';

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"strings"
 
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
@@ -92,19 +91,14 @@ func newJobRetentionCommand() *cobra.Command {
 		Short: "Show or set how long the cells keep jobs that have ended",
 		Long: `Jobs stay until they are deleted, unless an admin gives a time here. INTERVAL is
 written as in PostgreSQL, where '1m' is a minute, and is at least 10 minutes.`,
-		Args: cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 && strings.Trim(args[0], "0123456789. ") == "" {
-				return usagef("%q has no unit; write it as '30 days' or '12 hours'", args[0])
-			}
-			return nil
-		}),
+		Args: cobra.MaximumNArgs(1),
 		Example: `  narugn job retention
   narugn job retention '30 days'`,
 	}
 	cmd.RunE = cellFlags(cmd).printing("c").withCell(func(ctx context.Context, s *session, args []string) error {
 		return s.call(ctx, len(args) == 0, func() error {
 			if len(args) > 0 {
-				if _, err := s.Exec(ctx, `SELECT narugn.set_job_retention(nullif($1, 'forever')::interval)`, args[0]); err != nil {
+				if _, err := s.Exec(ctx, `SELECT narugn.set_job_retention(nullif($1::text, 'forever'))`, args[0]); err != nil {
 					return err
 				}
 			}

@@ -64,9 +64,10 @@ func TestRetentionDeletesOnlyJobsThatEndedLongEnoughAgo(t *testing.T) {
 	require.Equal(t, "c,keep\n\"(1,1)\",forever\n\"(2,1)\",forever\n", a.Narugn(t, "job", "retention", "--format", "csv").OK(t))
 	a.Exec(t, `CREATE ROLE keeper LOGIN PASSWORD 'keeper' IN ROLE narugn_user`)
 	requireFault(t, as(t, a, "keeper").Try(t, `SELECT narugn.set_job_retention('1 day')`), "42501", "")
-	for keep, want := range map[string]string{"30": "A number with no unit is seconds", "599 s": "00:09:59", "-1 day": "at least 10 minutes", "101 years": "at most 100 years"} {
-		requireFault(t, a.Try(t, `SELECT narugn.set_job_retention($1::text::interval)`, keep), "22023", want)
+	for keep, want := range map[string]string{"730": "has no unit", "599 s": "00:09:59", "-1 day": "at least 10 minutes", "101 years": "at most 100 years"} {
+		requireFault(t, a.Try(t, `SELECT narugn.set_job_retention($1)`, keep), "22023", want)
 	}
+	requireFault(t, a.Try(t, `SELECT narugn.set_job_retention('730')`), "22023", "has no unit")
 	require.Contains(t, a.Narugn(t, "job", "retention", "1m").Stderr, "'1 month'")
 	require.Contains(t, a.Narugn(t, "job", "retention", "30").Stderr, "has no unit")
 
@@ -81,7 +82,7 @@ func TestRetentionDeletesOnlyJobsThatEndedLongEnoughAgo(t *testing.T) {
 
 	// The setting outlives the process, and holds for jobs that end later.
 	b.Exec(t, `UPDATE narugn.job SET ended_at = now() - interval '599.8 s' WHERE id = $1`, recent.id)
-	a.Exec(t, `SELECT narugn.set_job_retention('10 minutes')`)
+	a.Exec(t, `SELECT narugn.set_job_retention(interval '10 minutes')`)
 	b.WaitRows(t, countRows, "1|0|0|0")
 	b.Restart(t)
 	g.Heal(t)
