@@ -86,7 +86,7 @@ func (h *home) prepare(cmd *exec.Cmd) *exec.Cmd {
 	cmd.Env = []string{"LC_ALL=C"}
 	for _, variable := range os.Environ() {
 		switch name, _, _ := strings.Cut(variable, "="); name {
-		case "PATH", "TZ", "LOCPATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH":
+		case "PATH", "TZ", "LOCPATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "GLIBC_TUNABLES":
 			cmd.Env = append(cmd.Env, variable)
 		}
 	}

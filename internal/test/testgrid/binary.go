@@ -62,7 +62,7 @@ func build(t testing.TB) string {
 	defer lock.Close()
 
 	path := filepath.Join(dir, "narugn")
-	cmd := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", path, "./cmd/narugn")
+	cmd := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", path, "./cmd/narugn")
 	cmd.Dir = root
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "go build: %s", out)

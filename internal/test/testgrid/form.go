@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
 	"github.com/narugn/narugn/grid"
@@ -53,10 +54,11 @@ func (g *Grid) form(t testing.TB) {
 	}
 	require.NoError(t, grid.MapOf(members).Check())
 	for i, c := range g.Cells {
-		require.NoError(t, install.Core(patient(t), c.Config(t)))
-		conn := c.Connect(t)
-		require.NoError(t, membership.Place(patient(t), conn, members[i], members))
-		require.NoError(t, conn.Close(patient(t)))
+		ctx := patient(t)
+		conn, err := install.Connect(ctx, c.Config(t))
+		require.NoError(t, err)
+		require.NoError(t, install.CoreAnd(ctx, conn, install.Options{}, func(tx pgx.Tx) error { return membership.Place(ctx, tx, members[i], members) }))
+		require.NoError(t, conn.Close(ctx))
 	}
 	for _, c := range g.Cells {
 		c.Start(t)

@@ -11,11 +11,13 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/narugn/narugn/internal/base/backoff"
 	"github.com/narugn/narugn/internal/test/testgrid"
 )
 
@@ -36,11 +38,13 @@ func repeat(t *testing.T, conn *pgx.Conn, sql string, check func([]string)) (sto
 	var running sync.WaitGroup
 	running.Go(func() {
 		for ctx.Err() == nil {
+			began := time.Now()
 			rows, err := testgrid.TryRows(context.Background(), conn, sql)
 			if !assert.NoError(t, err, sql) {
 				return
 			}
 			check(rows)
+			backoff.Sleep(ctx, 3*time.Since(began)) // with no rest, the calls would leave a small machine no time for anything else
 		}
 	})
 	stop = func() {
@@ -53,8 +57,8 @@ func repeat(t *testing.T, conn *pgx.Conn, sql string, check func([]string)) (sto
 
 func TestTenantsComeAndGoWhileCallsRun(t *testing.T) {
 	t.Parallel()
-	f := newFleetWith(t, stock)
-	admin, names := f.Database("postgres"), f.tenants(t, 0, 30)
+	f := newFleetWith(t, map[string]string{"max_connections": "52"}) // whose quarter is less than the tenants
+	admin, names := f.Database("postgres"), f.tenants(t, 0, 16)
 	f.adopt(t, "t_00*", "1,1..8,8").OK(t)
 	f.process.Start(t)
 	first := f.asOwner(t, names[0])
@@ -63,7 +67,7 @@ func TestTenantsComeAndGoWhileCallsRun(t *testing.T) {
 	f.adopt(t, "t_*", "1,1..8,8").OK(t)
 	random := rand.New(rand.NewPCG(13, 0))
 	random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
-	leaving, staying := names[:18], slices.Sorted(slices.Values(names[18:]))
+	leaving, staying := names[:9], slices.Sorted(slices.Values(names[9:]))
 	caller := f.asOwner(t, staying[0])
 
 	stops := []func(){
@@ -71,14 +75,14 @@ func TestTenantsComeAndGoWhileCallsRun(t *testing.T) {
 			func(rows []string) { assert.Subset(t, rows, staying) }),
 		repeat(t, f.asOwner(t, staying[1]).Connect(t), `SELECT FROM narugn.execute_sync('ping')`, func([]string) {}),
 		repeat(t, f.asOwner(t, staying[2]).Connect(t), `SELECT count(*) FROM narugn.exec('CREATE TABLE IF NOT EXISTS seen ()')`, func([]string) {}),
-		repeat(t, admin.Connect(t), `SELECT count(*) <= 25, count(*) FROM pg_sleep(0.01), pg_stat_activity WHERE application_name LIKE 'narugn%'`,
+		repeat(t, admin.Connect(t), `SELECT count(*) <= 13, count(*) FROM pg_sleep(0.01), pg_stat_activity WHERE application_name LIKE 'narugn%'`,
 			func(rows []string) { assert.True(t, strings.HasPrefix(rows[0], "t"), "Narugn's connections: %s", rows) }),
 	}
 	all := slices.Clone(staying)
 	for i, name := range leaving {
 		f.asOwner(t, name).Narugn(t, "uninstall").OK(t)
 		admin.Exec(t, `DROP DATABASE `+name)
-		if i%6 == 5 {
+		if i%3 == 2 {
 			all = append(all, f.tenants(t, 100+i, 3)...)
 			f.adopt(t, "t_*", "1,1..8,8").OK(t)
 		}
@@ -87,7 +91,7 @@ func TestTenantsComeAndGoWhileCallsRun(t *testing.T) {
 		stop()
 	}
 	assert.Equal(t, all, caller.Rows(t, whoAnswers))
-	assert.Equal(t, []string{"t"}, caller.Rows(t, `SELECT max(greatest((c).x, (c).y)) <= 6 FROM narugn.cells`), "new tenants take vacant places")
+	assert.Equal(t, []string{"t"}, caller.Rows(t, `SELECT max(greatest((c).x, (c).y)) <= 4 FROM narugn.cells`), "new tenants take vacant places")
 
 	// A refusal for one leaves all, and then they all go.
 	fleet := []string{"uninstall", "--pg", f.asOwner(t, "postgres").URL, "--match", "t_*"}

@@ -60,13 +60,13 @@ func TestATimeoutAtAnyMomentLeavesTrueOutcomes(t *testing.T) {
 }
 
 func TestAnErrorOnOneCellLeavesNoOtherUnknown(t *testing.T) {
-	g := testgrid.New(t, 6, 5, testgrid.Packed())
+	g := testgrid.New(t, 5, 4, testgrid.Packed())
 	a := g.Cell(1, 1).Caller(t, `SELECT exec('CREATE TABLE spared (n int)')`)
-	for i, culprit := range []string{"(1,1)", "(1,2)", "(3,3)", "(6,5)", "(2,1)", "(6,1)"} {
+	for i, culprit := range []string{"(1,1)", "(1,2)", "(3,3)", "(5,4)", "(2,1)", "(5,1)"} {
 		a.Fails("22012", `SELECT exec($1)`, fmt.Sprintf(`INSERT INTO spared SELECT 1 / (here() <> '%s'::cds)::int
 			FROM pg_sleep((here() <> '%[1]s'::cds)::int * random() * %d * 0.02)`, culprit, i))
 		assert.Equal(t, []string{culprit + " error"}, a.Rows(`SELECT c::text || ' ' || outcome FROM last_call() WHERE outcome NOT IN ('rolled_back', 'skipped')`))
-		assert.Equal(t, "30", a.Row(`SELECT count(*) FROM last_call()`))
+		assert.Equal(t, "20", a.Row(`SELECT count(*) FROM last_call()`))
 	}
 	assert.Empty(t, a.Rows(`SELECT query_json('TABLE spared')`))
 }

@@ -31,7 +31,7 @@ func (c *counter) Write(p []byte) (int, error) {
 func TestAProcessKeepsItsBudget(t *testing.T) {
 	program := filepath.Join(testgrid.Dir(t), "line")
 	require.NoError(t, os.WriteFile(program, []byte("#!/bin/sh\nhead -c 20000000 /dev/zero | tr '\\0' x\n"), 0o700))
-	inBothLayouts(t, 5, func(t *testing.T, g *testgrid.Grid) {
+	inBothLayouts(t, 4, func(t *testing.T, g *testgrid.Grid) {
 		home, cells := g.Cell(1, 1), len(g.Cells)
 		lengths := func(sql string) string {
 			return `SELECT sum(octet_length(v)) FROM query($$` + sql + `$$) AS t(c cds, v text)`

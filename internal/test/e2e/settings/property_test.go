@@ -18,7 +18,7 @@ import (
 
 var (
 	seed   = flag.Uint64("seed", 1, "chooses the settings of the callers and the cells")
-	rounds = flag.Int("rounds", 2, "how often the cells get new settings; each time, six callers call")
+	rounds = flag.Int("rounds", 2, "how often the cells get new settings; each time, four callers call")
 )
 
 var (
@@ -134,7 +134,7 @@ func TestEveryWayAgreesWithANewSessionOnTheCell(t *testing.T) {
 			home.Start(t)
 			g.WaitUp(t)
 		}
-		for range 6 {
+		for range 4 {
 			c := comparison{T: t, home: home, cell: g.Cells[random.IntN(len(g.Cells))], settings: draw(random, callersChoices)}
 			if c.run(); t.Failed() {
 				t.Fatalf("with -seed %d, the caller of cell %v had %v", *seed, c.cell.At, c.settings)

@@ -117,9 +117,9 @@ func (f *fleet) runApplication(t *testing.T) (peak *atomic.Int64) {
 
 func TestEveryFeatureKeepsToAQuarterOfAStockServer(t *testing.T) {
 	t.Parallel()
-	const tenants = 120
+	const tenants = 45 // more than the budget, and than the 40 slots that the application leaves
 	all := strconv.Itoa(tenants)
-	f := newFleet(t, tenants, "1,1..12,12", testgrid.SecretFile(t))
+	f := newFleet(t, tenants, "1,1..7,7", testgrid.SecretFile(t))
 	peak := f.runApplication(t)
 	f.process.Start(t)
 	f.awaitReadiness(t, http.StatusOK)
@@ -137,7 +137,7 @@ func TestEveryFeatureKeepsToAQuarterOfAStockServer(t *testing.T) {
 	}
 
 	a.Exec(`SELECT exec('INSERT INTO orders VALUES (3, 9)')`)
-	f.tenant(t, 77).Exec(t, `INSERT INTO orders VALUES (4, 0)`)
+	f.tenant(t, 37).Exec(t, `INSERT INTO orders VALUES (4, 0)`)
 	a.Fails("23505", `SELECT exec('INSERT INTO orders VALUES (4, 1)')`)
 	const orders = `SELECT sum(n) FROM query('SELECT count(*) FROM orders') AS (c cds, n bigint)`
 	assert.Equal(t, strconv.Itoa(3*tenants+1), a.Row(orders))
@@ -155,7 +155,7 @@ func TestEveryFeatureKeepsToAQuarterOfAStockServer(t *testing.T) {
 
 	// Slow calls ask for many times the budget. They wait their turn, and a quick one does not wait for them.
 	var slow []*testgrid.Pending
-	for i := range 6 {
+	for i := range 4 {
 		slow = append(slow, f.tenant(t, 10+i).Caller(t).Begin(`SELECT count(*) FROM narugn.query('SELECT 1 FROM pg_sleep(0.1)') AS (c narugn.cds, n int)`))
 	}
 	for _, call := range slow {

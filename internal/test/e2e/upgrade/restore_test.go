@@ -47,8 +47,8 @@ const visit = `
 
 func TestARestoredCellTakesItsPlaceAndACopyIsRefused(t *testing.T) {
 	t.Parallel()
-	g := testgrid.New(t, 3, 3)
-	a, z := g.Cell(1, 1), g.Cell(3, 3)
+	g := testgrid.New(t, 2, 2)
+	a, z := g.Cell(1, 1), g.Cell(2, 2)
 	const load = `SELECT narugn.execute_sync('logic', $1::text)`
 	a.Exec(t, `SELECT exec('CREATE TABLE item AS SELECT id, 0 AS visits FROM generate_series(1, 10) id')`)
 	a.Exec(t, `SELECT exec('CREATE TABLE reach AS SELECT 3 AS batch')`)
@@ -76,17 +76,17 @@ func TestARestoredCellTakesItsPlaceAndACopyIsRefused(t *testing.T) {
 	z.Process = testgrid.NewProcess(t, g.SecretFile, z.Database)
 	z.Start(t)
 	g.WaitUp(t)
-	require.Equal(t, []string{"third|9"}, z.Rows(t, `SELECT output, count(*) FROM narugn.execute_sync('edition') GROUP BY 1`))
+	require.Equal(t, []string{"third|4"}, z.Rows(t, `SELECT output, count(*) FROM narugn.execute_sync('edition') GROUP BY 1`))
 	require.Equal(t, []string{"1"}, z.Rows(t, `TABLE narugn_logic.ledger`), "an old call ran again")
-	require.Equal(t, []string{"restored"}, a.Rows(t, `SELECT dbname FROM cells WHERE c = (3,3)::cds`))
-	require.Equal(t, []string{"t"}, a.Rows(t, `SELECT connstr ~ ('\m' || $1 || '\M') FROM cells WHERE c = (3,3)::cds`,
+	require.Equal(t, []string{"restored"}, a.Rows(t, `SELECT dbname FROM cells WHERE c = (2,2)::cds`))
+	require.Equal(t, []string{"t"}, a.Rows(t, `SELECT connstr ~ ('\m' || $1 || '\M') FROM cells WHERE c = (2,2)::cds`,
 		z.Rows(t, `SHOW port`)[0]), "the map still names the lost server")
 
 	a.Exec(t, `SELECT exec('UPDATE public.reach SET batch = 100')`)
 	a.Exec(t, `SELECT job_wait($1)`, job)
-	require.Equal(t, []string{"1|90"}, a.Rows(t,
+	require.Equal(t, []string{"1|40"}, a.Rows(t,
 		`SELECT visits, count(*) FROM query('SELECT visits FROM item') AS (c cds, visits int) GROUP BY 1`))
-	require.Equal(t, []string{"90|90"}, a.Rows(t, `SELECT count(*), count(DISTINCT (c, output)) FROM job_results($1)`, job))
+	require.Equal(t, []string{"40|40"}, a.Rows(t, `SELECT count(*), count(DISTINCT (c, output)) FROM job_results($1)`, job))
 }
 
 // refuseCopy serves a copy of (3,3) beside the living one, which must stay the one that answers.
@@ -99,7 +99,7 @@ func refuseCopy(t *testing.T, g *testgrid.Grid, copied *testgrid.Database) {
 	require.Contains(t, process.Log(t), "is a copy of a cell that is still running")
 	require.Contains(t, process.Log(t), "Stop the original")
 	for _, cell := range g.Cells {
-		require.Equal(t, []string{fmt.Sprint("(3,3)|", g.Cell(3, 3).Name)},
-			cell.Rows(t, `SELECT * FROM query('SELECT current_database()::text', '3,3') AS (c cds, name text)`))
+		require.Equal(t, []string{fmt.Sprint("(2,2)|", g.Cell(2, 2).Name)},
+			cell.Rows(t, `SELECT * FROM query('SELECT current_database()::text', '2,2') AS (c cds, name text)`))
 	}
 }

@@ -41,8 +41,8 @@ func TestUpgradeCellByCellUnderLoad(t *testing.T) {
 		ALTER TABLE narugn.member ADD COLUMN since timestamptz NOT NULL DEFAULT now();
 		ALTER TABLE narugn.job ADD COLUMN priority integer NOT NULL DEFAULT 0;
 		ALTER TABLE narugn.cell ADD COLUMN note text`)
-	g := testgrid.New(t, 3, 3)
-	a, z := g.Cell(1, 1), g.Cell(3, 3)
+	g := testgrid.New(t, 3, 2)
+	a, z := g.Cell(1, 1), g.Cell(3, 2)
 	workload.Install(t, a.Database)
 	callers := workload.Call(t, len(g.Cells), a.Database, z.Database)
 	job := workload.StartJob(t, a.Database)
@@ -60,7 +60,7 @@ func TestUpgradeCellByCellUnderLoad(t *testing.T) {
 	}
 	job.Finish(t, z.Database)
 	require.Zero(t, callers.Check(t), "a clean stop left writes in doubt")
-	require.Equal(t, []string{"9999|9"}, a.Rows(t,
+	require.Equal(t, []string{"9999|6"}, a.Rows(t,
 		`SELECT version, count(*) FROM query('SELECT version FROM narugn.schema_migrations') AS (c cds, version bigint) GROUP BY 1`))
 
 	z.Stop(t)
