@@ -87,7 +87,8 @@ func TestASuperusersProcessTakesNoReservedSlot(t *testing.T) {
 	}
 	for _, call := range calls {
 		for !call.Ended() {
-			require.Equal(t, "t", watcher.Row(`SELECT count(*) <= 17 FROM pg_stat_activity, pg_sleep(0.01) WHERE backend_type = 'client backend'`))
+			// PostgreSQL 18 also lists a login that it is refusing, as it has just refused fill's last. That one has no role.
+			require.Equal(t, "t", watcher.Row(`SELECT count(usesysid) <= 17 FROM pg_stat_activity, pg_sleep(0.01) WHERE backend_type = 'client backend'`))
 		}
 		assert.Equal(t, []string{"1"}, call.Rows())
 	}
