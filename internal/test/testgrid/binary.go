@@ -62,6 +62,7 @@ func build(t testing.TB) string {
 	defer lock.Close()
 
 	path := filepath.Join(dir, "narugn")
+	// The symbols stay, since the test of skewed clocks needs them.
 	cmd := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", path, "./cmd/narugn")
 	cmd.Dir = root
 	out, err := cmd.CombinedOutput()

@@ -89,7 +89,7 @@ func TestARestoredCellTakesItsPlaceAndACopyIsRefused(t *testing.T) {
 	require.Equal(t, []string{"40|40"}, a.Rows(t, `SELECT count(*), count(DISTINCT (c, output)) FROM job_results($1)`, job))
 }
 
-// refuseCopy serves a copy of (3,3) beside the living one, which must stay the one that answers.
+// refuseCopy serves a copy of (2,2) beside the living one, which must stay the one that answers.
 func refuseCopy(t *testing.T, g *testgrid.Grid, copied *testgrid.Database) {
 	// The dump says where the original's process is, and how to log in to it.
 	require.ErrorContains(t, copied.Try(t, `SELECT narugn.execute_sync('ping')`), "is not running")
