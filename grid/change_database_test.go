@@ -104,7 +104,7 @@ var (
 // do is one round trip. A fault can come before the statement, after it, or while it is on its way and arrives late.
 func (c client) do(counter string, statement func() error) (err error) {
 	var crashes int
-	c.locked(func() {
+	c.Locked(func() {
 		if c.tally[counter]++; c.down || c.process.Dead() {
 			err = errDown
 		}
@@ -114,20 +114,20 @@ func (c client) do(counter string, statement func() error) (err error) {
 		return err
 	}
 	run := func() (err error) {
-		c.locked(func() {
+		c.Locked(func() {
 			if err = errBroken; c.crashes == crashes {
 				err = statement()
 			}
 		})
 		return err
 	}
-	time.Sleep(time.Duration(c.intN(3000)) * time.Microsecond)
+	time.Sleep(time.Duration(c.IntN(3000)) * time.Microsecond)
 	if c.maybeFault(c.at, c.at, counter) || c.process.Dead() {
 		c.later(func() { _ = run() })
 		return errBroken
 	}
 	err = run()
-	time.Sleep(time.Duration(c.intN(3000)) * time.Microsecond)
+	time.Sleep(time.Duration(c.IntN(3000)) * time.Microsecond)
 	if c.maybeFault(c.at, c.at, counter) {
 		return errBroken
 	}
@@ -136,15 +136,15 @@ func (c client) do(counter string, statement func() error) (err error) {
 
 // await waits until nobody else holds what t wants, and then calls take with the lock held.
 func (c client) await(ctx context.Context, t *transaction, wanted func(*transaction) bool, take func()) error {
-	defer c.locked(func() { t.waitsFor = nil })
+	defer c.Locked(func() { t.waitsFor = nil })
 	for {
-		c.mu.Lock()
+		c.Lock()
 		t.waitsFor = c.holder(func(other *transaction) bool { return other != t && wanted(other) })
 		alive, freed, blocked := c.open[t], c.freed, t.waitsFor != nil
 		if alive && !blocked {
 			take()
 		}
-		c.mu.Unlock()
+		c.Unlock()
 		if !alive {
 			return errDown
 		} else if !blocked {
@@ -180,7 +180,7 @@ func (c client) Repeat(ctx context.Context, repeat commit.Repeat) (again commit.
 	if t == nil {
 		return commit.Repeated{Ending: ending}, err
 	}
-	c.locked(func() { c.tally["repeats"]++ })
+	c.Locked(func() { c.tally["repeats"]++ })
 	for _, step := range repeat.Steps {
 		if err := t.Run(ctx, nil, step, true); err != nil {
 			t.Close()
@@ -254,7 +254,7 @@ func (c client) Decisions(context.Context) ([]*commit.Decision, error) {
 		c.epoch++
 		for _, stored := range c.decisions {
 			d, err := commit.DecodeDecision(stored)
-			c.expect(err == nil, "a decision cannot be read: %v", err)
+			c.Expect(err == nil, "a decision cannot be read: %v", err)
 			list = append(list, d)
 		}
 		return list
@@ -263,7 +263,7 @@ func (c client) Decisions(context.Context) ([]*commit.Decision, error) {
 
 func (c client) Store(_ context.Context, add []*commit.Decision, drop []commit.ID) error {
 	var epoch int
-	c.locked(func() { epoch = c.epoch })
+	c.Locked(func() { epoch = c.epoch })
 	counter := "decisions"
 	if len(add) == 0 {
 		counter = "drops"
@@ -289,7 +289,7 @@ func (c client) Verdict(_ context.Context, id commit.ID) (commit.Ending, error) 
 }
 
 func (c client) Waits(context.Context) (waits []commit.Wait, _ error) {
-	c.locked(func() {
+	c.Locked(func() {
 		for t := range c.open {
 			if blocker := t.waitsFor; blocker != nil && c.open[blocker] {
 				waits = append(waits, commit.Wait{Waiter: t.session, Blocker: blocker.session, Who: "a session"})
@@ -313,7 +313,7 @@ type transaction struct {
 }
 
 func (t *transaction) connect() (err error) {
-	t.locked(func() {
+	t.Locked(func() {
 		switch {
 		case t.down || t.process.Dead():
 			err = errDown
@@ -336,7 +336,7 @@ func (t *transaction) do(counter string, statement func()) error {
 		return nil
 	})
 	if err != nil {
-		t.locked(func() { t.broken = true })
+		t.Locked(func() { t.broken = true })
 	}
 	return err
 }
@@ -364,7 +364,7 @@ func (t *transaction) Run(ctx context.Context, _ *grid.Task, step commit.Step, k
 		err = grid.Faultf("P0001", "planned")
 	}
 	if err != nil || !keep {
-		t.locked(func() { t.writes = t.writes[:kept]; t.free() })
+		t.Locked(func() { t.writes = t.writes[:kept]; t.free() })
 	}
 	return err
 }
@@ -398,7 +398,7 @@ func (t *transaction) Vote(_ context.Context, info commit.Info) (commit.Vote, er
 
 func (t *transaction) Commit(context.Context) error {
 	defer t.Close()
-	if !t.prepares && t.faulty() && t.intN(50) == 0 {
+	if !t.prepares && t.faulty() && t.IntN(50) == 0 {
 		return grid.Faultf("40001", "could not serialize access")
 	}
 	began := time.Now()
@@ -438,9 +438,9 @@ func (t *transaction) Rollback(context.Context) error {
 }
 
 func (t *transaction) Close() {
-	hangUp := func() { t.locked(func() { delete(t.open, t); t.free() }) }
+	hangUp := func() { t.Locked(func() { delete(t.open, t); t.free() }) }
 	var slowly bool
-	if t.locked(func() { slowly = t.broken || t.process.Dead() }); slowly {
+	if t.Locked(func() { slowly = t.broken || t.process.Dead() }); slowly {
 		t.later(hangUp)
 	} else {
 		hangUp()
@@ -448,11 +448,11 @@ func (t *transaction) Close() {
 }
 
 func (t *transaction) Alive() (alive bool) {
-	t.locked(func() { alive = !t.broken && (t.open[t] || t.prepared[t.record.ID] == t) })
+	t.Locked(func() { alive = !t.broken && (t.open[t] || t.prepared[t.record.ID] == t) })
 	return alive
 }
 
 func (t *transaction) Session() (session commit.Session, queued bool) {
-	t.locked(func() { session = t.session })
+	t.Locked(func() { session = t.session })
 	return session, false
 }

@@ -67,39 +67,19 @@ type changeSimulation struct {
 	workers   sync.WaitGroup // that end with their process
 	healing   sync.WaitGroup
 
-	mu          sync.Mutex
-	random      *rand.Rand
+	grid.Referee
 	managers    map[*grid.Process]*commit.Manager
 	attempts    map[commit.ID]*attempt
 	lastSession commit.Session
 	faults      int
 	faultOdds   int
 	forcing     bool
-	complaints  []string
 	tally       map[string]int
-}
-
-func (s *changeSimulation) locked(do func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	do()
-}
-
-func (s *changeSimulation) intN(n int) (value int) {
-	s.locked(func() { value = s.random.IntN(n) })
-	return value
-}
-
-// expect is called with the lock held.
-func (s *changeSimulation) expect(holds bool, format string, args ...any) {
-	if !holds {
-		s.complaints = append(s.complaints, fmt.Sprintf(format, args...))
-	}
 }
 
 func newChangeSimulation(seed int, tally map[string]int) *changeSimulation {
 	return &changeSimulation{
-		random: rand.New(rand.NewPCG(uint64(seed), 1)), tally: tally, databases: map[grid.Coord]*database{},
+		Referee: grid.Referee{Random: rand.New(rand.NewPCG(uint64(seed), 1))}, tally: tally, databases: map[grid.Coord]*database{},
 		managers: map[*grid.Process]*commit.Manager{}, attempts: map[commit.ID]*attempt{},
 	}
 }
@@ -112,7 +92,7 @@ func (s *changeSimulation) run(t *testing.T, prepares func() bool, slowest int, 
 		}
 		s.world = grid.NewWorld(s.places, s.startManager)
 		defer s.workers.Wait()
-		defer s.world.Open(func() time.Duration { return time.Duration(s.intN(slowest)) * time.Millisecond },
+		defer s.world.Open(func() time.Duration { return time.Duration(s.IntN(slowest)) * time.Millisecond },
 			func(from, to grid.Coord, kind string) { s.maybeFault(from, to, kind) })()
 		time.Sleep(grid.DefaultDeadAfter)
 		do()
@@ -121,19 +101,19 @@ func (s *changeSimulation) run(t *testing.T, prepares func() bool, slowest int, 
 
 func simulateChanges(t *testing.T, seed int, tally map[string]int, planted plantedFault) []string {
 	s := newChangeSimulation(seed, tally)
-	size := 1 + s.random.IntN(9)
+	size := 1 + s.Random.IntN(9)
 	if seed%100 == 0 {
 		size = 50
 	}
-	if s.planted, s.places = planted, grid.Blob(s.random, size); s.random.IntN(3) == 0 {
+	if s.planted, s.places = planted, grid.Blob(s.Random, size); s.Random.IntN(3) == 0 {
 		s.places = grid.Rectangle(2, int32(size+1)/2)
 	}
 	if seed%3 == 0 {
 		s.capacity = uint32(1 + size/2)
 	}
-	share := s.random.IntN(3)
-	s.run(t, func() bool { return s.random.IntN(2) < share }, 1+s.random.IntN([]int{2, 20}[s.random.IntN(2)]), func() {
-		s.locked(func() { s.faults, s.faultOdds = s.random.IntN(10), 2+s.random.IntN(4*size) })
+	share := s.Random.IntN(3)
+	s.run(t, func() bool { return s.Random.IntN(2) < share }, 1+s.Random.IntN([]int{2, 20}[s.Random.IntN(2)]), func() {
+		s.Locked(func() { s.faults, s.faultOdds = s.Random.IntN(10), 2+s.Random.IntN(4*size) })
 		var callers sync.WaitGroup
 		for range 8 {
 			callers.Go(s.change)
@@ -142,13 +122,13 @@ func simulateChanges(t *testing.T, seed int, tally map[string]int, planted plant
 			callers.Go(s.readOften)
 		}
 		callers.Wait()
-		s.locked(func() { s.faults = 0 })
+		s.Locked(func() { s.faults = 0 })
 		s.healing.Wait()
 		time.Sleep(8 * grid.DefaultDeadAfter)
 		s.playAdmin()
-		s.locked(s.checkHealed)
+		s.Locked(s.checkHealed)
 	})
-	return s.complaints
+	return s.Complaints
 }
 
 // startManager gives a new process its manager, which recovers whenever the database has come back.
@@ -156,13 +136,13 @@ func (s *changeSimulation) startManager(p *grid.Process) {
 	db := s.databases[p.At()]
 	p.Publish(func(r *wire.Record) { r.Capacity = s.capacity })
 	m := commit.New(p.Node, client{s, db, p}, commit.NewShared(), slog.New(slog.DiscardHandler))
-	s.locked(func() { s.managers[p] = m })
+	s.Locked(func() { s.managers[p] = m })
 	p.Handle("read", func(ctx context.Context, task *grid.Task) error { return s.serveRead(ctx, task, m, db) })
 	s.workers.Go(func() {
 		defer m.Close()
 		for recovered := -1; !p.Dead(); time.Sleep(100 * time.Millisecond) {
 			var crashes int
-			if s.locked(func() { crashes = db.crashes }); crashes != recovered && m.Recover(context.Background()) == nil {
+			if s.Locked(func() { crashes = db.crashes }); crashes != recovered && m.Recover(context.Background()) == nil {
 				recovered = crashes
 			}
 		}
@@ -170,14 +150,14 @@ func (s *changeSimulation) startManager(p *grid.Process) {
 }
 
 func (s *changeSimulation) faulty() (faulty bool) {
-	s.locked(func() { faulty = s.faults > 0 })
+	s.Locked(func() { faulty = s.faults > 0 })
 	return faulty
 }
 
 // later does something after a time that is mostly short.
 func (s *changeSimulation) later(do func()) {
-	s.locked(func() { s.healing.Add(1) })
-	time.AfterFunc(time.Duration(s.intN([]int{5, 300, 12_000}[s.intN(3)]))*time.Millisecond, func() {
+	s.Locked(func() { s.healing.Add(1) })
+	time.AfterFunc(time.Duration(s.IntN([]int{5, 300, 12_000}[s.IntN(3)]))*time.Millisecond, func() {
 		defer s.healing.Done()
 		do()
 	})
@@ -193,11 +173,11 @@ func (s *changeSimulation) maybeFault(from, to grid.Coord, kind string) (broke b
 	if slices.Contains(delicate, kind) {
 		rarity = 1
 	}
-	s.locked(func() {
-		if s.faults > 0 && s.random.IntN(s.faultOdds*rarity) == 0 {
+	s.Locked(func() {
+		if s.faults > 0 && s.Random.IntN(s.faultOdds*rarity) == 0 {
 			s.faults--
 			s.tally["faults"]++
-			random = rand.New(rand.NewPCG(s.random.Uint64(), 0))
+			random = rand.New(rand.NewPCG(s.Random.Uint64(), 0))
 		}
 	})
 	if random == nil {
@@ -208,22 +188,22 @@ func (s *changeSimulation) maybeFault(from, to grid.Coord, kind string) (broke b
 		s.later(s.world.Strike(random, from, to))
 	}
 	if db := s.databases[to]; fault == 3 || fault == 4 {
-		s.locked(db.crash)
-		s.later(func() { s.locked(func() { db.down = false }) })
+		s.Locked(db.crash)
+		s.later(func() { s.Locked(func() { db.down = false }) })
 	}
 	return fault == 5
 }
 
 func (s *changeSimulation) pickProcess() (p *grid.Process, m *commit.Manager) {
-	p = s.world.Process(s.places[s.intN(len(s.places))])
-	s.locked(func() { m = s.managers[p] })
+	p = s.world.Process(s.places[s.IntN(len(s.places))])
+	s.Locked(func() { m = s.managers[p] })
 	return p, m
 }
 
 func (s *changeSimulation) pickCells(p *grid.Process) []grid.Coord {
 	cells := slices.Clone(p.Map().Places())
-	keep, odds := cells[s.intN(len(cells))], []int{0, 0, 2, 4}[s.intN(4)]
-	return slices.DeleteFunc(cells, func(c grid.Coord) bool { return c != keep && s.intN(4) < odds })
+	keep, odds := cells[s.IntN(len(cells))], []int{0, 0, 2, 4}[s.IntN(4)]
+	return slices.DeleteFunc(cells, func(c grid.Coord) bool { return c != keep && s.IntN(4) < odds })
 }
 
 func work(w write, cells []grid.Coord) commit.Work {
@@ -232,15 +212,15 @@ func work(w write, cells []grid.Coord) commit.Work {
 }
 
 func (s *changeSimulation) change() {
-	time.Sleep(time.Duration(s.intN([]int{50, 8000}[s.intN(2)])) * time.Millisecond)
+	time.Sleep(time.Duration(s.IntN([]int{50, 8000}[s.IntN(2)])) * time.Millisecond)
 	p, m := s.pickProcess()
 	if p == nil {
 		return
 	}
 	const hung = time.Hour
 	patience := hung
-	if s.intN(8) == 0 {
-		patience = time.Duration(s.intN(300)) * time.Millisecond
+	if s.IntN(8) == 0 {
+		patience = time.Duration(s.IntN(300)) * time.Millisecond
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
@@ -250,32 +230,32 @@ func (s *changeSimulation) change() {
 		return
 	}
 	defer c.Rollback()
-	s.locked(func() { s.attempts[id] = a })
+	s.Locked(func() { s.attempts[id] = a })
 	var stand []write
 	ran := map[int][]grid.Report{}
-	for step := range []int{1, 1, 2, 4}[s.intN(4)] {
+	for step := range []int{1, 1, 2, 4}[s.IntN(4)] {
 		cells := s.pickCells(p)
-		w := write{Change: id, Step: step, Key: s.intN(4), Pause: time.Duration(s.intN([]int{2, 2, 1500}[s.intN(3)])) * time.Millisecond, Risky: s.intN(4) == 0}
-		switch culprit := &cells[s.intN(len(cells))]; s.intN(20) {
+		w := write{Change: id, Step: step, Key: s.IntN(4), Pause: time.Duration(s.IntN([]int{2, 2, 1500}[s.IntN(3)])) * time.Millisecond, Risky: s.IntN(4) == 0}
+		switch culprit := &cells[s.IntN(len(cells))]; s.IntN(20) {
 		case 0:
 			w.FailsAt = culprit
 		case 1:
 			w.RefusesAt = culprit
 		}
 		next := work(w, cells)
-		next.Partial, next.Reads, next.Patience = s.intN(4) == 0, s.intN(10) == 0, 20*time.Second
+		next.Partial, next.Reads, next.Patience = s.IntN(4) == 0, s.IntN(10) == 0, 20*time.Second
 		if ran[step], err = c.Step(ctx, next); err == nil && !next.Reads {
 			stand = append(stand, w)
-		} else if err != nil && s.intN(2) == 0 {
+		} else if err != nil && s.IntN(2) == 0 {
 			break // otherwise the caller had a savepoint
 		}
-		if err = nil; s.intN(8) == 0 {
-			stand = stand[:s.intN(len(stand)+1)]
+		if err = nil; s.IntN(8) == 0 {
+			stand = stand[:s.IntN(len(stand)+1)]
 			c.Undo(len(stand))
 		}
 	}
-	s.locked(func() {
-		s.expect(patience != hung || ctx.Err() == nil, "change %s hung", id)
+	s.Locked(func() {
+		s.Expect(patience != hung || ctx.Err() == nil, "change %s hung", id)
 		for _, w := range stand {
 			for _, r := range ran[w.Step] {
 				if r.Outcome == grid.OK {
@@ -284,27 +264,27 @@ func (s *changeSimulation) change() {
 			}
 		}
 	})
-	if err == nil && s.intN(10) > 0 {
+	if err == nil && s.IntN(10) > 0 {
 		s.commit(ctx, p, c, a)
 	}
 }
 
 func (s *changeSimulation) commit(ctx context.Context, p *grid.Process, c *commit.Change, a *attempt) {
-	db, conditional, end := s.databases[p.At()], s.intN(4) == 0, c.Commit
-	s.locked(func() {
+	db, conditional, end := s.databases[p.At()], s.IntN(4) == 0, c.Commit
+	s.Locked(func() {
 		if a.told = commit.NotEnded; conditional {
 			db.verdicts[c.ID()], end = commit.NotEnded, c.Offer
 		}
 	})
 	reports, err := end(ctx)
 	if conditional {
-		time.Sleep(time.Duration(s.intN([]int{3, 4000}[s.intN(2)])) * time.Millisecond)
+		time.Sleep(time.Duration(s.IntN([]int{3, 4000}[s.IntN(2)])) * time.Millisecond)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Lock()
+	defer s.Unlock()
 	switch a.returned = time.Now(); {
 	case conditional:
-		if verdict := &a.told; db.verdicts[c.ID()] == commit.NotEnded && err == nil && !p.Dead() && s.random.IntN(5) > 0 {
+		if verdict := &a.told; db.verdicts[c.ID()] == commit.NotEnded && err == nil && !p.Dead() && s.Random.IntN(5) > 0 {
 			*verdict = commit.Committed
 		} else {
 			*verdict = commit.RolledBack
@@ -317,7 +297,7 @@ func (s *changeSimulation) commit(ctx context.Context, p *grid.Process, c *commi
 		a.told = commit.Committed
 		for _, r := range reports {
 			if s.tally["cells "+r.Outcome.String()]++; r.Outcome == grid.OK {
-				s.expect(s.databases[r.At].endings[c.ID()] == commit.Committed, "%v is ok, but has not committed %s", r.At, c.ID())
+				s.Expect(s.databases[r.At].endings[c.ID()] == commit.Committed, "%v is ok, but has not committed %s", r.At, c.ID())
 			}
 		}
 	}
@@ -326,11 +306,11 @@ func (s *changeSimulation) commit(ctx context.Context, p *grid.Process, c *commi
 
 func (s *changeSimulation) readOften() {
 	for range 40 {
-		time.Sleep(time.Duration(s.intN(1000)) * time.Millisecond)
+		time.Sleep(time.Duration(s.IntN(1000)) * time.Millisecond)
 		if p, _ := s.pickProcess(); p != nil {
 			began, _ := time.Now().MarshalBinary() // fails only for a zone of odd seconds
 			for _, a := range p.Ask(context.Background(), grid.Spec{Kind: "read", Body: began, Cells: s.pickCells(p)}) {
-				s.locked(func() { s.tally["calls "+a.Outcome.String()]++ })
+				s.Locked(func() { s.tally["calls "+a.Outcome.String()]++ })
 			}
 		}
 	}
@@ -346,14 +326,14 @@ func (s *changeSimulation) serveRead(ctx context.Context, task *grid.Task, m *co
 		return err
 	}
 	p := s.world.Process(db.at)
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Lock()
+	defer s.Unlock()
 	if db.down || s.managers[p] != m {
 		return errDown
 	}
 	for id, a := range s.attempts {
 		if a.told == commit.Committed && a.returned.Before(began) && len(a.writes[db.at]) > 0 {
-			s.expect(db.endings[id] == commit.Committed, "a call read %v, which lacked %s", db.at, id)
+			s.Expect(db.endings[id] == commit.Committed, "a call read %v, which lacked %s", db.at, id)
 		}
 	}
 	return nil
@@ -363,25 +343,25 @@ func (s *changeSimulation) serveRead(ctx context.Context, task *grid.Task, m *co
 func (s *changeSimulation) checkRepeat(writes []write, ordered time.Time) {
 	a := s.attempts[writes[0].Change]
 	if slices.ContainsFunc(writes, func(w write) bool { return w.Risky }) && !s.forcing {
-		s.expect(len(writes) == 1 && (a.returned.IsZero() || !ordered.After(a.returned) || a.told == commit.NotEnded),
+		s.Expect(len(writes) == 1 && (a.returned.IsZero() || !ordered.After(a.returned) || a.told == commit.NotEnded),
 			"a risky repeat of %s committed after its caller had gone", writes[0].Change)
 	}
 }
 
 // playAdmin finishes what waits for an admin, which must be all that is left.
 func (s *changeSimulation) playAdmin() {
-	s.locked(func() { s.forcing = true })
+	s.Locked(func() { s.forcing = true })
 	_, m := s.pickProcess()
 	for _, u := range m.AllUnfinished(context.Background()) {
-		s.locked(func() {
+		s.Locked(func() {
 			s.tally["admins"]++
-			s.expect(u.NeedsAdmin && u.Committed, "after healing, %v has not finished %s: %s", u.Cell, u.ID, u.Why)
+			s.Expect(u.NeedsAdmin && u.Committed, "after healing, %v has not finished %s: %s", u.Cell, u.ID, u.Why)
 		})
 		m.Settle(context.Background(), u.ID, true)
 	}
 	time.Sleep(4 * grid.DefaultDeadAfter)
 	left := m.AllUnfinished(context.Background())
-	s.locked(func() { s.expect(len(left) == 0, "the admin could not finish %v", left) })
+	s.Locked(func() { s.Expect(len(left) == 0, "the admin could not finish %v", left) })
 }
 
 func (s *changeSimulation) checkHealed() {
@@ -389,7 +369,7 @@ func (s *changeSimulation) checkHealed() {
 	type pair struct{ first, then commit.ID }
 	order := map[pair]bool{}
 	for at, db := range s.databases {
-		s.expect(len(db.open)+len(db.prepared) == 0, "%v is left with %d open and %d prepared transactions", at, len(db.open), len(db.prepared))
+		s.Expect(len(db.open)+len(db.prepared) == 0, "%v is left with %d open and %d prepared transactions", at, len(db.open), len(db.prepared))
 		for _, row := range db.rows {
 			for i, w := range row {
 				if got[w.Change] == nil {
@@ -402,21 +382,21 @@ func (s *changeSimulation) checkHealed() {
 				}
 			}
 		}
-		s.expect(len(db.decisions) == 0, "%v is left with %d decisions", at, len(db.decisions))
+		s.Expect(len(db.decisions) == 0, "%v is left with %d decisions", at, len(db.decisions))
 	}
 	for p, holds := range order {
-		s.expect(!holds || !order[pair{p.then, p.first}], "cells have %s and %s in different orders", p.first, p.then)
+		s.Expect(!holds || !order[pair{p.then, p.first}], "cells have %s and %s in different orders", p.first, p.then)
 	}
 	for id, a := range s.attempts {
 		whole, nowhere := maps.EqualFunc(got[id], a.writes, slices.Equal), len(got[id]) == 0
-		s.expect(whole || nowhere, "%s is on only some cells, or twice: %v of %v", id, got[id], a.writes)
-		s.expect(a.told != commit.Committed || whole, "%s was reported committed, and is not", id)
-		s.expect(a.told != commit.RolledBack || nowhere, "%s was reported rolled back, and is not", id)
+		s.Expect(whole || nowhere, "%s is on only some cells, or twice: %v of %v", id, got[id], a.writes)
+		s.Expect(a.told != commit.Committed || whole, "%s was reported committed, and is not", id)
+		s.Expect(a.told != commit.RolledBack || nowhere, "%s was reported rolled back, and is not", id)
 	}
 	for p := range s.managers {
 		for _, member := range p.Map().Members {
 			state, why := p.Map().State(member)
-			s.expect(p.Dead() || state == grid.StateUp, "after healing, %v is %v: %s", member.At, state, why)
+			s.Expect(p.Dead() || state == grid.StateUp, "after healing, %v is %v: %s", member.At, state, why)
 		}
 	}
 }

@@ -51,11 +51,11 @@ func TestWhatAChangeCosts(t *testing.T) {
 		inQuietGrid(t, test.prepares, func(s *changeSimulation, begin func(int) *commit.Change) {
 			var got map[string]int
 			for range 2 { // the first also stores the notes
-				s.locked(func() { clear(s.tally) })
+				s.Locked(func() { clear(s.tally) })
 				c := begin(0)
 				assert.NoError(t, step(c, 1, s.places[:test.cells]...))
 				assert.NoError(t, end(c))
-				s.locked(func() { got = maps.Clone(s.tally) })
+				s.Locked(func() { got = maps.Clone(s.tally) })
 			}
 			assert.Equal(t, test.want, got, name)
 		})
@@ -125,7 +125,7 @@ func TestACleanStopLeavesNothingUnfinished(t *testing.T) {
 			stopped.Go(func() {
 				time.Sleep(time.Duration(after) * time.Millisecond)
 				s.managers[s.world.Process(last)].Drain()
-				s.locked(func() {
+				s.Locked(func() {
 					db := s.databases[last]
 					assert.Zero(t, len(db.open)+len(db.prepared)+len(db.notes), "stopped after %d ms", after)
 				})

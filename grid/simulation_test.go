@@ -74,52 +74,32 @@ func (p piece) plan() (pause time.Duration, chunks [][]byte, fails bool) {
 
 type simulation struct {
 	*world
-	mu         sync.Mutex
-	random     *rand.Rand
-	ran        map[piece]int
-	complaints []string
-	verdicts   []func() // checked at the end, when nothing more can run
-	tally      map[string]int
-	faultOdds  int
-	faults     int
-	healing    sync.WaitGroup
-}
-
-func (s *simulation) locked(do func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	do()
-}
-
-func (s *simulation) intN(n int) (value int) {
-	s.locked(func() { value = s.random.IntN(n) })
-	return value
-}
-
-// expect is called with the lock held, or at the end.
-func (s *simulation) expect(holds bool, format string, args ...any) {
-	if !holds {
-		s.complaints = append(s.complaints, fmt.Sprintf(format, args...))
-	}
+	Referee
+	ran       map[piece]int
+	verdicts  []func() // checked at the end, when nothing more can run
+	tally     map[string]int
+	faultOdds int
+	faults    int
+	healing   sync.WaitGroup
 }
 
 func simulate(t *testing.T, seed int, tally map[string]int, plant func(*Node)) []string {
-	s := &simulation{random: rand.New(rand.NewPCG(uint64(seed), 0)), ran: map[piece]int{}, tally: tally}
-	size := 1 + s.random.IntN(30)
+	s := &simulation{Referee: Referee{Random: rand.New(rand.NewPCG(uint64(seed), 0))}, ran: map[piece]int{}, tally: tally}
+	size := 1 + s.Random.IntN(30)
 	switch {
 	case seed%1000 == 0:
 		size = 1024
 	case seed%100 == 0:
-		size = 100 + s.random.IntN(200)
+		size = 100 + s.Random.IntN(200)
 	}
-	places := blob(s.random, size)
-	if side := int32(math.Sqrt(float64(size))); s.random.IntN(3) == 0 {
+	places := blob(s.Random, size)
+	if side := int32(math.Sqrt(float64(size))); s.Random.IntN(3) == 0 {
 		places = rectangle(side, side)
 	}
 	synctest.Test(t, func(*testing.T) {
 		s.world = newWorld(places, s.handle)
-		slowest := 1 + s.random.IntN([]int{2, 40, 400}[s.random.IntN(3)]*8/(8+size/16)+1)
-		s.delay = func() time.Duration { return time.Duration(s.intN(slowest)) * time.Millisecond }
+		slowest := 1 + s.Random.IntN([]int{2, 40, 400}[s.Random.IntN(3)]*8/(8+size/16)+1)
+		s.delay = func() time.Duration { return time.Duration(s.IntN(slowest)) * time.Millisecond }
 		s.onMessage = func(from, to *process, _ *wire.Batch) {
 			if plant != nil {
 				to.mu.Lock()
@@ -131,13 +111,13 @@ func simulate(t *testing.T, seed int, tally map[string]int, plant func(*Node)) [
 		s.run()
 		defer s.close()
 		s.settle()
-		s.locked(func() { s.faults, s.faultOdds = s.random.IntN(8), size*(1+s.random.IntN(8)) })
+		s.Locked(func() { s.faults, s.faultOdds = s.Random.IntN(8), size*(1+s.Random.IntN(8)) })
 		var callers sync.WaitGroup
 		for call := range 12 {
 			callers.Go(func() { s.call(seed*12 + call) })
 		}
 		callers.Wait()
-		s.locked(func() { s.faults = 0 })
+		s.Locked(func() { s.faults = 0 })
 		s.healing.Wait()
 		s.settle()
 		time.Sleep(4 * DefaultDeadAfter)
@@ -147,15 +127,15 @@ func simulate(t *testing.T, seed int, tally map[string]int, plant func(*Node)) [
 		verdict()
 	}
 	for p, times := range s.ran {
-		s.expect(times == 1, "%v ran twice", p)
+		s.Expect(times == 1, "%v ran twice", p)
 	}
-	return s.complaints
+	return s.Complaints
 }
 
 func (s *simulation) maybeFault(from, to Coord) {
 	due := false
-	s.locked(func() {
-		if due = s.faults > 0 && s.random.IntN(s.faultOdds) == 0; due {
+	s.Locked(func() {
+		if due = s.faults > 0 && s.Random.IntN(s.faultOdds) == 0; due {
 			s.faults--
 			s.tally["faults"]++
 			s.healing.Add(1)
@@ -164,8 +144,8 @@ func (s *simulation) maybeFault(from, to Coord) {
 	if !due {
 		return
 	}
-	heal := s.strike(rand.New(rand.NewPCG(uint64(s.intN(1<<30)), 0)), from, to)
-	time.AfterFunc(time.Duration(s.intN([]int{50, 20_000}[s.intN(2)]))*time.Millisecond, func() {
+	heal := s.strike(rand.New(rand.NewPCG(uint64(s.IntN(1<<30)), 0)), from, to)
+	time.AfterFunc(time.Duration(s.IntN([]int{50, 20_000}[s.IntN(2)]))*time.Millisecond, func() {
 		heal()
 		s.healing.Done()
 	})
@@ -175,15 +155,15 @@ func (s *simulation) handle(p *process) {
 	work := func(ctx context.Context, task *Task) (piece, error) {
 		call, _ := strconv.Atoi(string(task.Body))
 		mine := piece{call, p.at}
-		s.locked(func() {
+		s.Locked(func() {
 			if !p.dead.Load() {
 				s.ran[mine]++
 			}
 			for i, step := range task.Walked[1:] {
 				_, adjacent := At(task.Walked[i]).Towards(At(step))
-				s.expect(adjacent, "%v walked between cells that are not neighbours", mine)
+				s.Expect(adjacent, "%v walked between cells that are not neighbours", mine)
 			}
-			s.expect(task.Here() == p.at, "%v walked elsewhere", mine)
+			s.Expect(task.Here() == p.at, "%v walked elsewhere", mine)
 		})
 		pause, chunks, fails := mine.plan()
 		select {
@@ -208,27 +188,27 @@ func (s *simulation) handle(p *process) {
 }
 
 func (s *simulation) call(call int) {
-	time.Sleep(time.Duration(s.intN(5000)) * time.Millisecond)
-	origin := s.process(s.places[s.intN(len(s.places))])
+	time.Sleep(time.Duration(s.IntN(5000)) * time.Millisecond)
+	origin := s.process(s.places[s.IntN(len(s.places))])
 	if origin == nil {
 		return
 	}
 	cells := slices.Clone(origin.Map().Places())
-	if s.intN(3) == 0 {
-		keep := cells[s.intN(len(cells))]
-		cells = slices.DeleteFunc(cells, func(c Coord) bool { return c != keep && s.intN(2) == 0 })
+	if s.IntN(3) == 0 {
+		keep := cells[s.IntN(len(cells))]
+		cells = slices.DeleteFunc(cells, func(c Coord) bool { return c != keep && s.IntN(2) == 0 })
 	}
 	const hung = time.Hour
 	patience := hung
-	if s.intN(6) == 0 {
-		patience = time.Duration(s.intN(3000)) * time.Millisecond
+	if s.IntN(6) == 0 {
+		patience = time.Duration(s.IntN(3000)) * time.Millisecond
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	spec := Spec{Kind: "read", Body: []byte(strconv.Itoa(call)), Cells: cells, Eager: s.intN(2) == 0, AllOrNone: s.intN(2) == 0}
+	spec := Spec{Kind: "read", Body: []byte(strconv.Itoa(call)), Cells: cells, Eager: s.IntN(2) == 0, AllOrNone: s.IntN(2) == 0}
 	verdict := s.read(ctx, origin, call, spec)
-	s.locked(func() {
-		s.expect(patience != hung || ctx.Err() == nil, "call %d hung", call)
+	s.Locked(func() {
+		s.Expect(patience != hung || ctx.Err() == nil, "call %d hung", call)
 		if !origin.dead.Load() {
 			s.verdicts = append(s.verdicts, verdict)
 		}
@@ -240,11 +220,11 @@ func (s *simulation) checkRan(p piece, r Report) {
 	_, _, fails := p.plan()
 	switch r.Outcome {
 	case OK:
-		s.expect(s.ran[p] > 0 && !fails, "%v is ok, but did not succeed", p)
+		s.Expect(s.ran[p] > 0 && !fails, "%v is ok, but did not succeed", p)
 	case Failed:
-		s.expect(s.ran[p] > 0 && fails, "%v has the error %v", p, r.Fault)
+		s.Expect(s.ran[p] > 0 && fails, "%v has the error %v", p, r.Fault)
 	case Unreachable, Skipped:
-		s.expect(s.ran[p] == 0, "%v is %v, but ran", p, r.Outcome)
+		s.Expect(s.ran[p] == 0, "%v is %v, but ran", p, r.Outcome)
 	default:
 	}
 }
@@ -256,7 +236,7 @@ func (s *simulation) read(ctx context.Context, origin *process, call int, spec S
 			p := piece{call, a.At}
 			s.checkRan(p, a.Report)
 			_, chunks, _ := p.plan()
-			s.expect(a.Outcome != OK || bytes.Equal(a.Data, slices.Concat(chunks...)) && a.Rows == uint64(len(chunks)), "%v is ok, with other rows", p)
+			s.Expect(a.Outcome != OK || bytes.Equal(a.Data, slices.Concat(chunks...)) && a.Rows == uint64(len(chunks)), "%v is ok, with other rows", p)
 		}
 	}
 }
@@ -277,7 +257,7 @@ func (s *simulation) settle() {
 	}
 	for waited := time.Duration(0); !converged(); waited += DefaultDeadAfter {
 		if waited > 2*time.Minute {
-			s.locked(func() { s.expect(false, "the maps did not converge") })
+			s.Locked(func() { s.Expect(false, "the maps did not converge") })
 			return
 		}
 		time.Sleep(DefaultDeadAfter)
@@ -288,13 +268,13 @@ func (s *simulation) checkHealed() {
 	origin := s.process(s.places[0])
 	answers := origin.Ask(context.Background(), Spec{Kind: "read", Body: []byte("-3"), Cells: origin.Map().Places()})
 	time.Sleep(time.Minute)
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Lock()
+	defer s.Unlock()
 	for _, a := range answers {
-		s.expect(a.Outcome == OK, "after healing, %v is %v: %v", a.At, a.Outcome, a.Fault)
+		s.Expect(a.Outcome == OK, "after healing, %v is %v: %v", a.At, a.Outcome, a.Fault)
 		p := s.process(a.At)
 		p.mu.Lock()
-		s.expect(len(p.branches) == 0, "%v is left with %d branches", a.At, len(p.branches))
+		s.Expect(len(p.branches) == 0, "%v is left with %d branches", a.At, len(p.branches))
 		p.mu.Unlock()
 	}
 }

@@ -55,6 +55,13 @@ func lockCache(t testing.TB, key string) (dir string, lock *os.File) {
 	return dir, lock
 }
 
+// GoBuild compiles a program from a folder. It leaves out what only a debugger needs, which links faster,
+// unless the arguments have -ldflags of their own.
+func GoBuild(t testing.TB, dir, program string, args ...string) {
+	t.Helper()
+	Run(t, exec.CommandContext(t.Context(), "go", append([]string{"build", "-C", dir, "-buildvcs=false", "-ldflags=-s -w", "-o", program}, args...)...)).OK(t)
+}
+
 // build keeps one binary a checkout, so that only the first package to ask links it.
 func build(t testing.TB) string {
 	root := Root(t)
@@ -63,10 +70,7 @@ func build(t testing.TB) string {
 
 	path := filepath.Join(dir, "narugn")
 	// The symbols stay, since the test of skewed clocks needs them.
-	cmd := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", path, "./cmd/narugn")
-	cmd.Dir = root
-	out, err := cmd.CombinedOutput()
-	require.NoError(t, err, "go build: %s", out)
+	GoBuild(t, root, path, "-ldflags=-w", "./cmd/narugn")
 	dependOnSources(t, root)
 	return path
 }

@@ -28,7 +28,7 @@ func ReleasedBinary(t testing.TB, version, commit string) string {
 	source := t.TempDir()
 	run(Root(t), "git", "archive", "--output", filepath.Join(source, "source.tar"), commit)
 	run(source, "tar", "-xf", "source.tar")
-	run(source, "go", "build", "-buildvcs=false", "-ldflags=-s -w -X github.com/narugn/narugn/cell.Version="+version, "-o", path+".draft", "./cmd/narugn")
+	GoBuild(t, source, path+".draft", "-ldflags=-s -w -X github.com/narugn/narugn/cell.Version="+version, "./cmd/narugn")
 	require.NoError(t, os.Rename(path+".draft", path))
 	return path
 }

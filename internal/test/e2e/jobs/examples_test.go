@@ -19,7 +19,7 @@ func example(t testing.TB, path string) string {
 
 func build(t testing.TB, path string) string {
 	program := filepath.Join(testgrid.Dir(t), "program")
-	testgrid.Run(t, exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", program, example(t, path))).OK(t)
+	testgrid.GoBuild(t, testgrid.Root(t), program, example(t, path))
 	return program
 }
 

@@ -43,7 +43,7 @@ type tool struct {
 
 var gooseProgram = testgrid.Shared(func(t testing.TB) string {
 	program := filepath.Join(testgrid.Dir(t), "goose")
-	testgrid.Run(t, exec.CommandContext(t.Context(), "go", "build", "-C", filepath.Join("testdata", "goose"), "-buildvcs=false", "-ldflags=-s -w", "-o", program)).OK(t)
+	testgrid.GoBuild(t, filepath.Join("testdata", "goose"), program)
 	return program
 })
 

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -28,9 +27,7 @@ func buildWith(t *testing.T, path, content string) string {
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(source, []byte(content), 0o600))
 	require.NoError(t, os.WriteFile(overlay, replacements, 0o600))
-	cmd := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-overlay", overlay, "-o", binary, "./cmd/narugn")
-	cmd.Dir = root
-	testgrid.Run(t, cmd).OK(t)
+	testgrid.GoBuild(t, root, binary, "-overlay", overlay, "./cmd/narugn")
 	return binary
 }
 
