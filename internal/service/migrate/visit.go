@@ -57,7 +57,8 @@ func (v *visit) watched(ctx context.Context, work func(context.Context) error) e
 	defer watching.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watching.Go(func() { cancel(v.watch.run(ctx, v.service, v.conn.PID())) })
+	pid := v.conn.PID() // here, since the work may write v.conn
+	watching.Go(func() { cancel(v.watch.run(ctx, v.service, pid)) })
 	return work(ctx)
 }
 
