@@ -45,6 +45,8 @@ type Names struct {
 	Casts     []Name
 	// Special says that it may use a hidden column or all_cells.
 	Special bool
+	// LooksUp says that it has a call or a cast, which may read the catalogs, and ReadsSession that it asks for a setting, a role or a schema in force.
+	LooksUp, ReadsSession bool
 
 	nested, now      bool // it has a SELECT; it asks the time
 	arrays           bool // it makes an array
@@ -56,6 +58,8 @@ type Names struct {
 var (
 	usualOperators = strings.Fields("= <> < > <= >= + - * / % ^ || ~~ !~~ ~~* !~~* ~ !~ ~* !~* -> ->> #> #>> @> <@ && ? & |")
 	usualTypes     = strings.Fields("text date name oid uuid json jsonb bool int2 int4 int8 float4 float8 bytea timestamptz char regclass regtype regproc")
+
+	sessionFunctions = strings.Fields("current_setting current_schema current_schemas pg_show_all_settings")
 )
 
 func add[T comparable](n *Names, list *[]T, item T) {
@@ -85,18 +89,21 @@ func (n *Names) note(part any) {
 		}
 	case *ast.FuncCall:
 		add(n, &n.Functions, nameOf(part.Funcname))
-		n.now = n.now || isNow(part)
+		n.now, n.LooksUp = n.now || isNow(part), true
+		n.ReadsSession = n.ReadsSession || slices.Contains(sessionFunctions, nameOf(part.Funcname).Name)
 	case *ast.A_ArrayExpr:
 		n.arrays = true
 	case *ast.SubLink:
 		n.arrays = n.arrays || part.SubLinkType == ast.SubLinkType_ARRAY_SUBLINK
 	case *ast.SQLValueFunction:
-		n.now = n.now || clocks[part.Op].typeName != ""
+		isClock := clocks[part.Op].typeName != ""
+		n.now, n.ReadsSession = n.now || isClock, n.ReadsSession || !isClock
 	case *ast.A_Expr:
 		if name := nameOf(part.Name).Name; part.Kind <= ast.A_Expr_Kind_AEXPR_OP_ALL && !slices.Contains(usualOperators, name) {
 			add(n, &n.Operators, name)
 		}
 	case *ast.TypeCast:
+		n.LooksUp = true
 		if name := nameOf(part.TypeName.Names); name.Schema != "pg_catalog" && !slices.Contains(usualTypes, name.Name) {
 			add(n, &n.Casts, name)
 		}

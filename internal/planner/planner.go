@@ -74,6 +74,8 @@ type Plan struct {
 	Plain Spliced
 	// Written is what the cells run for a write.
 	Written Spliced
+	// Combines says that a SELECT which writes or locks also sorts or sums up its rows, which is right only on one cell.
+	Combines bool
 	// Fleeting says that it depends on more than the [Catalog], and so is good for one run.
 	Fleeting bool
 }

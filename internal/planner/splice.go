@@ -112,6 +112,9 @@ func (p *planner) usingCuts(tokens []sqltext.Token) (cuts []cut) {
 			continue
 		}
 		end := closing(tokens, i+1)
+		if !isNameList(tokens[i+2 : end]) {
+			continue // It is the source of a MERGE or a DELETE.
+		}
 		var kept []string
 		for at := i + 2; at < end; at += 2 {
 			kind := hiddenNamed(strings.ToLower(strings.Trim(tokens[at].Text, `"`)))
@@ -127,6 +130,15 @@ func (p *planner) usingCuts(tokens []sqltext.Token) (cuts []cut) {
 		}
 	}
 	return cuts
+}
+
+func isNameList(tokens []sqltext.Token) bool {
+	for i, token := range tokens {
+		if token.Is(",") != (i%2 == 1) {
+			return false
+		}
+	}
+	return len(tokens)%2 == 1
 }
 
 // validate has PostgreSQL check the user's own text, and learns its parameters and columns.

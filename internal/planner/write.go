@@ -46,6 +46,7 @@ func (p *planner) planWrite() {
 		}
 		filters = append(filters, p.cellFilter(part))
 	}
+	p.plan.Combines = root.GetSelectStmt() != nil && p.statement.Yields && (q.place == global || q.order != nil)
 	p.plan.Verbatim = len(p.edits) == 0
 	text := p.splice(func(param int) string {
 		p.plan.Hidden = p.plan.Hidden || param != NowParam

@@ -34,7 +34,7 @@ func (s *session) commit(ctx context.Context) error {
 	if err := s.holdCursors(ctx); err != nil || s.tx.change == nil {
 		return err
 	}
-	_, err := s.calls.Changes.Commit(ctx, s.tx.change, &writeResult{session: s})
+	_, err := s.calls.Changes.Commit(ctx, s.tx.change, &keptResult{session: s})
 	return err
 }
 

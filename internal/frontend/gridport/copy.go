@@ -20,6 +20,7 @@ import (
 // writes out as one file.
 type copyOut struct {
 	query      query
+	table      *copiedTable // if it has no query
 	optionsSQL string
 	options    map[string][]string
 }
@@ -27,7 +28,12 @@ type copyOut struct {
 // binaryTrailer ends a binary file.
 var binaryTrailer = []byte{0xff, 0xff}
 
-func (c copyOut) run(ctx context.Context, s *session, _ *portal, _ int64) (string, error) {
+func (c copyOut) run(ctx context.Context, s *session, _ *portal, _ int64) (_ string, err error) {
+	if c.table != nil {
+		if c.query, err = c.table.query(ctx, s); err != nil {
+			return "", err
+		}
+	}
 	source := &portal{statement: &statement{command: c.query}}
 	defer source.close()
 	d, err := s.description(ctx, source.statement)

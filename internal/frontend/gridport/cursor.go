@@ -87,9 +87,11 @@ func (c fetch) start(ctx context.Context, s *session, p *portal) (*portal, error
 		cursor.resultFormats = p.resultFormats
 	}
 	if err := cursor.start(ctx, s, q); err != nil || p.simple {
+		cursor.failed = err != nil
 		return cursor, err
 	}
-	if err := p.checkColumns(cursor.columns); err != nil {
+	// As on PostgreSQL, a prepared FETCH can serve cursors whose columns have other names.
+	if err := p.checkColumns(cursor.columns, sameType); err != nil {
 		return nil, err
 	}
 	for i, column := range cursor.columns {
@@ -128,6 +130,7 @@ func (c fetch) run(ctx context.Context, s *session, p *portal, limit int64) (str
 		}
 	}
 	count, err := cursor.read(ctx, min(limit, c.count-p.fetched), deliver)
+	cursor.failed = err != nil
 	if p.fetched += count; count == limit {
 		return suspended, err
 	}

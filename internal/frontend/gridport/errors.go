@@ -9,8 +9,8 @@ import (
 
 const writeHint = "The grid port writes only after SET narugn.writes = on, and with a narugn.target. Or call narugn.exec() in a cell's database."
 
-func errWrite(what string) error {
-	return grid.Faultf(pgerrcode.ReadOnlySQLTransaction, "cannot execute %s through the grid port", what).WithHint(writeHint)
+func errWrite(what, hint string) error {
+	return grid.Faultf(pgerrcode.ReadOnlySQLTransaction, "cannot execute %s through the grid port", what).WithHint("%s", hint)
 }
 
 func unsupported(what, hint string) error {
@@ -45,5 +45,6 @@ func cancelled(reason string) *grid.Fault {
 var errResultChanged = &pgconn.PgError{
 	Code:    pgerrcode.FeatureNotSupported,
 	Message: "cached plan must not change result type",
+	Hint:    "Prepare the statement again. If the cells differ in their columns, name those in place of *.",
 	Routine: "RevalidateCachedQuery",
 }

@@ -50,6 +50,9 @@ func (s *session) holdCursors(ctx context.Context) error {
 		if err := p.finish(ctx, s); err != nil {
 			return moved(err, unplaced)
 		}
+		if !errors.Is(p.err, errFinished) && !p.failed { // A write has run it, and its error has found no reader.
+			return moved(p.err, unplaced)
+		}
 	}
 	return nil
 }

@@ -3,6 +3,8 @@ package gridport
 import (
 	"cmp"
 	"math"
+	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -43,12 +45,12 @@ func parse(text string, mayWrite bool) (command, error) {
 		if s.Writes {
 			return newWrite(s, "a query that writes or locks rows"), nil
 		}
-		return newQuery(s, ""), nil
+		return newQuery(s, "")
 	case *ast.Node_ExplainStmt, *ast.Node_VariableShowStmt:
-		return newQuery(s, keyword), nil
+		return newQuery(s, keyword)
 	case *ast.Node_DoStmt, *ast.Node_CallStmt:
 		if !mayWrite {
-			return newQuery(s, keyword), nil
+			return newQuery(s, keyword)
 		}
 	case *ast.Node_ConstraintsSetStmt:
 		if !mayWrite {
@@ -86,11 +88,21 @@ func parse(text string, mayWrite bool) (command, error) {
 	return newWrite(s, keyword), nil
 }
 
-func newQuery(s *planner.Statement, tag string) query {
-	return query{
-		sql: s.Text, tag: tag, changesSettings: s.Names.Calls("set_config"), notifies: s.Names.Calls("pg_notify"),
-		showsEncoding: strings.EqualFold(s.Node.GetVariableShowStmt().GetName(), encodingSetting),
+var advisoryLock = regexp.MustCompile(`^pg_(try_)?advisory_(xact_)?lock(_shared)?$`)
+
+// newQuery refuses the calls that would report success and do nothing, since a query is rolled back on a connection that it has only borrowed.
+func newQuery(s *planner.Statement, tag string) (query, error) {
+	switch {
+	case s.Names.Calls("pg_notify"):
+		return query{}, errNotifications()
+	case slices.ContainsFunc(s.Names.Functions, func(f planner.Name) bool { return advisoryLock.MatchString(f.Name) }):
+		return query{}, unsupported("advisory locks in a query",
+			"Take one in a cell's database. With narugn.writes on, DO 'BEGIN PERFORM pg_advisory_xact_lock(7); END' holds one until the transaction ends.")
 	}
+	return query{
+		sql: s.Text, tag: tag, changesSettings: s.Names.Calls("set_config"),
+		showsEncoding: strings.EqualFold(s.Node.GetVariableShowStmt().GetName(), encodingSetting),
+	}, nil
 }
 
 func newWrite(s *planner.Statement, name string) write {
@@ -102,11 +114,11 @@ func newWrite(s *planner.Statement, name string) write {
 func innerQuery(s *planner.Statement) (query, error) {
 	text, offset := s.Inner()
 	if s.Writes {
-		return query{}, errWrite("a write inside " + sqltext.Statement{Text: s.Text}.Keyword())
+		return query{}, errWrite("a write or a row lock inside "+sqltext.Statement{Text: s.Text}.Keyword(), "Run it as a statement of its own, with narugn.writes on.")
 	}
-	q := newQuery(s, "")
+	q, err := newQuery(s, "")
 	q.sql, q.skipped = text, utf8.RuneCountInString(s.Text[:offset])
-	return q, nil
+	return q, err
 }
 
 func parseTransaction(n *ast.TransactionStmt) (command, error) {
@@ -169,7 +181,7 @@ func parseFetch(n *ast.FetchStmt) (command, error) {
 func parseCopy(s *planner.Statement, n *ast.CopyStmt) (_ command, err error) {
 	switch {
 	case n.IsFrom:
-		return nil, errWrite("COPY FROM")
+		return nil, errWrite("COPY FROM", "Copy into a cell's own database, or use INSERT with narugn.writes on.")
 	case n.Filename != "" || n.IsProgram:
 		return nil, unsupported("COPY to a file or a program", `Use COPY ... TO STDOUT, or psql's \copy.`)
 	}
@@ -182,15 +194,9 @@ func parseCopy(s *planner.Statement, n *ast.CopyStmt) (_ command, err error) {
 		out.query, err = innerQuery(s)
 		return out, err
 	}
-	columns := "*"
-	if n.Attlist != nil {
-		var names []string
-		for _, name := range n.Attlist {
-			names = append(names, planner.Quote(name.GetString_().GetSval()))
-		}
-		columns = strings.Join(names, ", ")
+	out.table = &copiedTable{name: planner.Name{Schema: n.Relation.Schemaname, Name: n.Relation.Relname}}
+	for _, name := range n.Attlist {
+		out.table.columns = append(out.table.columns, planner.Quote(name.GetString_().GetSval()))
 	}
-	table := planner.Name{Schema: n.Relation.Schemaname, Name: n.Relation.Relname}
-	out.query = query{sql: "SELECT " + columns + " FROM " + table.String(), skipped: unplaced}
 	return out, nil
 }

@@ -1,6 +1,7 @@
 package gridport
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -36,6 +37,7 @@ type portal struct {
 	hold, held                  bool // declared WITH HOLD; and since committed
 
 	started  bool
+	failed   bool // a FETCH has given the client its error
 	unasked  bool // it is a cursor that was started in text, before any FETCH
 	columns  []pgproto3.FieldDescription
 	running  *coroutine // nil before the query's start and after its end
@@ -100,7 +102,7 @@ func (p *portal) start(ctx context.Context, s *session, q query) error {
 	if err := p.refill(); err != nil {
 		return err
 	}
-	if err := p.checkColumns(p.columns); err != nil {
+	if err := p.checkColumns(p.columns, sameColumn); err != nil {
 		return p.end(err)
 	}
 	for i := range p.columns {
@@ -115,14 +117,19 @@ func (p *portal) follow(ctx context.Context) func() bool {
 }
 
 // checkColumns checks that a result is the one that the client expects.
-func (p *portal) checkColumns(columns []pgproto3.FieldDescription) error {
-	if d := p.statement.described; d != nil && !slices.EqualFunc(d.columns, columns, sameType) {
+func (p *portal) checkColumns(columns []pgproto3.FieldDescription, same func(a, b pgproto3.FieldDescription) bool) error {
+	if d := p.statement.described; d != nil && !slices.EqualFunc(d.columns, columns, same) {
 		return errResultChanged
 	}
 	return p.resultFormats.fit(len(columns))
 }
 
 func sameType(a, b pgproto3.FieldDescription) bool { return a.DataTypeOID == b.DataTypeOID }
+
+// sameColumn compares the names too, since columns of one type can change places.
+func sameColumn(a, b pgproto3.FieldDescription) bool {
+	return sameType(a, b) && bytes.Equal(a.Name, b.Name)
+}
 
 // read hands up to limit rows to deliver, and returns how many there were.
 // Fewer than limit means that the result has ended.

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/narugn/narugn/internal/caller"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/internal/service/onedb"
@@ -18,8 +19,8 @@ type query struct {
 	sql string
 	tag string // empty for a SELECT
 	// skipped counts the characters of the DECLARE or the COPY before it.
-	skipped                                  int
-	changesSettings, notifies, showsEncoding bool
+	skipped                        int
+	changesSettings, showsEncoding bool
 }
 
 // unplaced is skipped for a query that is not in the client's text.
@@ -41,15 +42,15 @@ func (s *session) request(ctx context.Context, now settings, statement postgres.
 }
 
 // local returns what runs a query that needs no cell but this one.
-func (q query) local(s *session, now settings) (localRunner, error) {
+func (q query) local(s *session, now settings) localRunner {
 	applied := now.changed()
 	if q.showsEncoding {
 		applied = append(applied, encodingSetting, string(now.charset())) // Safe here, since the answer is ASCII.
 	}
-	if q.notifies {
-		return localRunner{}, errNotifications()
+	if s.tx.change != nil && q.tag != "SHOW" && now["lock_timeout"].value == "0" {
+		applied = applied.With("lock_timeout", caller.DefaultLockTimeout.String()) // The lock may be the session's own change's.
 	}
-	return localRunner{session: s, settings: applied, changesSettings: q.changesSettings}, nil
+	return localRunner{session: s, settings: applied, changesSettings: q.changesSettings}
 }
 
 func (q query) describe(ctx context.Context, s *session, declared []uint32) (*description, error) {
@@ -63,11 +64,7 @@ func (q query) describe(ctx context.Context, s *session, declared []uint32) (*de
 	} else if !errors.Is(err, onedb.ErrLogin) {
 		return nil, moved(err, q.skipped)
 	}
-	local, err := q.local(s, s.tx.scope.now)
-	if err != nil {
-		return nil, err
-	}
-	d, err := local.describe(ctx, r.Statement)
+	d, err := q.local(s, s.tx.scope.now).describe(ctx, r.Statement)
 	return d, moved(err, q.skipped)
 }
 
@@ -81,14 +78,15 @@ func (q query) produce(ctx context.Context, s *session, p *portal, out *output) 
 	if err != nil {
 		return err
 	}
+	if d := p.statement.described; d != nil {
+		for _, column := range d.columns {
+			r.Told = append(r.Told, rpc.Column{Name: string(column.Name), OID: column.DataTypeOID})
+		}
+	}
 	if _, err := s.onedb.Query(ctx, r, gridSink{out}); !errors.Is(err, onedb.ErrLogin) {
 		return moved(err, q.skipped)
 	}
-	local, err := q.local(s, p.settings)
-	if err != nil {
-		return err
-	}
-	return moved(local.run(ctx, statement, out), q.skipped)
+	return moved(q.local(s, p.settings).run(ctx, statement, out), q.skipped)
 }
 
 // arguments returns a statement with the portal's values, and with the types that the client has been told.

@@ -34,7 +34,7 @@ func (w write) request(ctx context.Context, s *session, statement postgres.State
 	case err != nil:
 		return r, err
 	case !s.tx.scope.now.isOn(writesSetting):
-		return r, errWrite(w.name)
+		return r, errWrite(w.name, writeHint)
 	case s.tx.isReadOnly():
 		return r, grid.Faultf(pgerrcode.ReadOnlySQLTransaction, "cannot execute %s in a read-only transaction", w.name)
 	case r.Caller.Target.String() == "" && !w.mayFilter:
@@ -150,7 +150,7 @@ func (w write) execute(ctx context.Context, s *session, p *portal) error {
 		}
 		s.tx.change = c.Change
 	}
-	result := writeResult{session: s}
+	result := keptResult{session: s}
 	reports, err := s.calls.Exec(ctx, c, c.Target, planned.Exec, &result)
 	if err != nil {
 		return planned.Place(err)
@@ -164,11 +164,12 @@ func (w write) execute(ctx context.Context, s *session, p *portal) error {
 		}
 		for i := range min(len(columns), len(d.columns)) {
 			if !rpc.BuiltIn(result.shape.Types[i]) {
-				columns[i] = d.columns[i]
+				told := d.columns[i]
+				columns[i].DataTypeOID, columns[i].DataTypeSize, columns[i].TypeModifier = told.DataTypeOID, told.DataTypeSize, told.TypeModifier
 			}
 		}
 	}
-	if err := p.checkColumns(columns); err != nil && columns != nil {
+	if err := p.checkColumns(columns, sameColumn); err != nil && columns != nil {
 		return err
 	}
 	p.columns, p.pending, p.tag = inFormats(columns, p.resultFormats), result.rows, result.tag(reports)
@@ -190,27 +191,27 @@ func (w write) run(ctx context.Context, s *session, p *portal, limit int64) (str
 // maxKeptBytes bounds the rows of one statement that a session keeps in memory.
 const maxKeptBytes = 64 << 20
 
-// writeResult is the sink that keeps a write's answer.
-type writeResult struct {
+// keptResult is the sink that keeps a whole answer, such as a write's.
+type keptResult struct {
 	session *session // if set, it gets the notices
 	shape   *rpc.Shape
 	rows    batch
 	verb    string
 }
 
-func (r *writeResult) Shape(shape *rpc.Shape) error {
+func (r *keptResult) Shape(shape *rpc.Shape) error {
 	r.shape = shape
 	return nil
 }
 
-func (r *writeResult) Rows(data []byte) error {
+func (r *keptResult) Rows(data []byte) error {
 	if r.rows = append(r.rows, data...); len(r.rows) > maxKeptBytes {
 		return tooMany(maxKeptBytes, "bytes of one result in a transaction that writes", "Return fewer rows, or write in several statements.")
 	}
 	return nil
 }
 
-func (r *writeResult) Notice(notice *grid.Fault) error {
+func (r *keptResult) Notice(notice *grid.Fault) error {
 	switch {
 	case notice.GetCode() == calls.CodeCommand:
 		r.verb = notice.GetHint()
@@ -220,10 +221,10 @@ func (r *writeResult) Notice(notice *grid.Fault) error {
 	return nil
 }
 
-func (*writeResult) Idle() error { return nil }
+func (*keptResult) Idle() error { return nil }
 
 // tag is one cell's command tag, with the sum of all their counts in place of its own.
-func (r *writeResult) tag(reports []grid.Report) string {
+func (r *keptResult) tag(reports []grid.Report) string {
 	verb := strings.TrimRight(r.verb, "0123456789")
 	if verb == r.verb {
 		return verb

@@ -28,6 +28,8 @@ const CodeCommand = "NG012"
 type Exec struct {
 	// Statement may be a script. Its result formats are for the statement's own columns.
 	postgres.Statement
+	// Given is the caller's own text for the record, where the planner has rewritten it.
+	Given string
 	// Atomic commits on every cell or none, with the caller's change if it has one.
 	// Otherwise each cell commits alone, Parallel at a time (0 is all).
 	Atomic   bool
@@ -70,7 +72,7 @@ type write struct {
 	postgres.Statement
 	// Yields says that its rows go to the caller, and Writes that each was written.
 	Yields, Writes bool
-	// Given is the caller's own text, where the statement has been wrapped.
+	// Given is the caller's own text, where the statement has been wrapped or rewritten.
 	Given string `cbor:",omitempty"`
 	// Line is where it begins in the caller's text, in a dry run.
 	Line int `cbor:",omitempty"`
@@ -101,7 +103,9 @@ func newExecWork(c caller.Caller, exec Exec) (work execWork, err error) {
 			w.SQL = wrapWrite(w.SQL, f, true, !c.Settings.PrintsExactly() && i == len(work.source)-1)
 			w.Yields, w.Writes, w.Given = true, f.isWrite, statement.Text
 		case exec.Returns == Columns:
-			w.Yields = true
+			if w.Yields = true; exec.Given != w.SQL {
+				w.Given = exec.Given
+			}
 		}
 		work.Statements = append(work.Statements, w)
 	}
@@ -252,7 +256,7 @@ func explainWrite(fault *grid.Fault, result postgres.Result, statements []postgr
 	switch code := fault.GetCode(); {
 	case fault.GetHint() != "":
 	case code == pgerrcode.ActiveSQLTransaction, code == pgerrcode.InvalidTransactionTermination:
-		fault.Hint = "Run it by itself, with atomic => false."
+		fault.Hint = "Run it by itself, in an exec with atomic => false."
 	case code == grid.CodeLockTimeout && known && isServerWide(statements[result.Failed].SQL):
 		fault.Hint = "Roles and databases belong to the server, so its cells wait for each other. Target one cell of each server."
 	}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/planner"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/service/calls"
@@ -42,8 +41,8 @@ type facts struct {
 	text    string // is the same only if they are
 }
 
-func (r *run) lookUp(at grid.Coord) (facts, error) {
-	names := &r.statement.Names
+func (d *database) lookUp() (facts, error) {
+	names := &d.statement.Names
 	var parts, params, tables, functions, casts []string
 	param := func(value string) string {
 		params = append(params, value)
@@ -69,7 +68,7 @@ func (r *run) lookUp(at grid.Coord) (facts, error) {
 	if parts == nil {
 		return facts{catalog: &planner.Catalog{}}, nil
 	}
-	a, err := r.ask(at, calls.Query{Statement: postgres.Text(strings.Join(parts, "\nUNION ALL "), params...)})
+	a, err := d.query(calls.Query{Statement: postgres.Text(strings.Join(parts, "\nUNION ALL "), params...)})
 	if err != nil {
 		return facts{}, err
 	}
@@ -81,8 +80,8 @@ func (r *run) lookUp(at grid.Coord) (facts, error) {
 		}
 	}
 	catalog, views := readCatalog(names, a.rows)
-	if len(views) > 0 && names.LooksIntoViews(r.GridJoins) {
-		err = r.lookIntoViews(at, views, &text)
+	if len(views) > 0 && names.LooksIntoViews(d.GridJoins) {
+		err = d.lookIntoViews(d.model, views, &text)
 	}
 	return facts{catalog, text.String()}, err
 }

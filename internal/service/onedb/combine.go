@@ -84,7 +84,7 @@ func (r *run) gather(g *gathered) error {
 
 func (r *run) runCombined(program *planner.Program, steps []*gathered, query calls.Query, sink rpc.Sink, inTable func(*gathered) bool) error {
 	formats := query.ResultFormats
-	query.Statement = r.withParams("")
+	query.Statement = r.typedParams()
 	query.ResultFormats = formats
 	var with []string
 	for _, g := range steps {

@@ -40,6 +40,8 @@ type Request struct {
 	JSON, Exact bool
 	// OwnLogin has a statement that needs no cell but this one end with [ErrLogin], for the caller to run in its own way.
 	OwnLogin bool
+	// Told are the columns that [Service.Describe] has given the caller, if it has asked.
+	Told []rpc.Column
 }
 
 // ErrLogin says that a statement is for the login cell alone, and has not been run.
@@ -109,10 +111,7 @@ func (s *Service) Describe(ctx context.Context, request Request) (*rpc.Shape, er
 	if err != nil {
 		return nil, err
 	}
-	if err := r.prepare(afresh, nil); err != nil {
-		return nil, r.placed(err)
-	}
-	if err := r.remodel(); err != nil {
+	if err := r.prepareToDescribe(); err != nil {
 		return nil, r.placed(err)
 	}
 	shape := r.shape
@@ -132,9 +131,18 @@ func (s *Service) Describe(ctx context.Context, request Request) (*rpc.Shape, er
 	return shape, nil
 }
 
+// prepareToDescribe plans a statement whose parameters have no values yet. As NULLs, they let no filter choose a cell.
+func (r *run) prepareToDescribe() error {
+	if err := r.prepare(afresh, nil); err != nil {
+		return err
+	}
+	r.Params = make([][]byte, len(r.plan.Params))
+	return r.remodel()
+}
+
 // remodel plans again on a cell that the statement asks, if its filter is known to leave the model out. That cell's tables may differ.
 func (r *run) remodel() error {
-	if len(r.plan.Steps) != 1 || r.plan.Steps[0].Filter == "" || r.plan.Params != nil || r.plan.Values != nil {
+	if len(r.plan.Steps) != 1 || r.plan.Steps[0].Filter == "" || r.plan.Values != nil {
 		return nil
 	}
 	if err := r.bindParams(); err != nil {
@@ -147,10 +155,11 @@ func (r *run) remodel() error {
 	return err
 }
 
-// leavesLogin reports whether the caller runs a statement of the login cell. Only a change's own connection sees what that has done to the catalogs.
+// leavesLogin reports whether the caller runs a statement of the login cell. Only a change's own connection sees what that
+// has done to the catalogs, and waits for none of its locks. But only the caller's has all of its session's settings.
 func (r *run) leavesLogin() bool {
 	names := &r.statement.Names
-	return r.OwnLogin && (r.Caller.Change == nil || names.Tables == nil || names.Calls("set_config"))
+	return r.OwnLogin && (r.Caller.Change == nil || names.Calls("set_config") || names.Tables == nil && (!names.LooksUp || names.ReadsSession))
 }
 
 // Query gives a sink the answer to a read-only statement. The reports are of the cells that were asked.
@@ -160,7 +169,10 @@ func (s *Service) Query(ctx context.Context, request Request, sink rpc.Sink) ([]
 		return nil, err
 	}
 	out := &result{Sink: sink}
-	if err = r.prepare(fromCache, nil); err != nil {
+	if err = r.prepare(fromCache, nil); err == nil && r.Told != nil && r.shape != nil && r.shape.Differs(&rpc.Shape{Columns: r.Told}) != nil {
+		err = r.remodel() // as its description may have been
+	}
+	if err != nil {
 		return nil, r.placed(err)
 	}
 	if err = r.answer(out); isMisfit(err) && !out.begun {

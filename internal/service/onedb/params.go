@@ -81,6 +81,16 @@ func (r *run) withParams(sql string) postgres.Statement {
 	return postgres.Statement{SQL: sql, Params: slices.Clip(r.params.Params), ParamOIDs: slices.Clip(r.params.ParamOIDs), ParamFormats: slices.Clip(r.params.ParamFormats)}
 }
 
+// typedParams is [run.withParams] for SQL that may leave a parameter unused, whose type PostgreSQL then cannot infer.
+func (r *run) typedParams() postgres.Statement {
+	s := r.withParams("")
+	s.ParamOIDs = slices.Clone(s.ParamOIDs)
+	for i, oid := range s.ParamOIDs {
+		s.ParamOIDs[i] = cmp.Or(oid, pgtype.TextOID)
+	}
+	return s
+}
+
 // addParam adds a parameter, and returns how SQL refers to it.
 func addParam(s *postgres.Statement, oid uint32, format int16, value []byte) string {
 	s.Params, s.ParamOIDs, s.ParamFormats = append(s.Params, value), append(s.ParamOIDs, oid), append(s.ParamFormats, format)
@@ -101,11 +111,7 @@ func (r *run) part(step *planner.Step) (part calls.Part, err error) {
 			columns[i] = append(columns[i], string(value))
 		}
 	}
-	query := calls.Query{Statement: r.withParams("")}
-	query.ParamOIDs = slices.Clone(query.ParamOIDs)
-	for i, oid := range query.ParamOIDs {
-		query.ParamOIDs[i] = cmp.Or(oid, pgtype.TextOID)
-	}
+	query := calls.Query{Statement: r.typedParams()}
 	var lists []string
 	for i, column := range columns {
 		lists = append(lists, "pg_catalog.unnest("+addParam(&query.Statement, arrayOf[planner.OwnParams[i]], pgtype.TextFormatCode, []byte(textArray(column)))+")")

@@ -64,12 +64,11 @@ func (r *run) prepare(mayReuse bool, model *grid.Coord) (err error) {
 	if r.prepared, r.cached = p, false; p.statement.Node.GetVariableShowStmt() != nil {
 		return nil
 	}
-	facts, err := r.lookUp(p.model)
-	if err != nil {
+	db := &database{run: r}
+	facts, err := db.lookUp()
+	// A schema that this cell denies the caller may be open on the cells that the statement asks.
+	if err != nil && !isMisfit(err) || err == nil && isQuery(p.statement) && p.statement.OnLogin(facts.catalog) {
 		return err
-	}
-	if isQuery(p.statement) && p.statement.OnLogin(facts.catalog) {
-		return nil
 	}
 	if err := r.chooseCells(); err != nil {
 		return err
@@ -79,17 +78,17 @@ func (r *run) prepare(mayReuse bool, model *grid.Coord) (err error) {
 	}
 	if model != nil && *model != p.model {
 		p.model = *model
-		if facts, err = r.lookUp(p.model); err != nil {
-			return err
-		}
+		facts, err = db.lookUp()
 	}
-	if p.facts = facts.text; mayReuse && caches && known != nil && known.facts == p.facts && known.model == p.model &&
+	if p.facts = facts.text; err == nil && mayReuse && caches && known != nil && known.facts == p.facts && known.model == p.model &&
 		known.options.OneCell == p.options.OneCell && known.options.Namesakes == p.options.Namesakes {
 		r.prepared, r.cached = known, true
 		return nil
 	}
-	db := &database{run: r}
-	if err := r.makePlan(db, facts.catalog); err != nil {
+	if err == nil {
+		err = r.makePlan(db, facts.catalog)
+	}
+	if err != nil {
 		if other := r.otherModel(db, err); other != nil && (model == nil || mayReuse) {
 			return r.prepare(afresh, other)
 		}

@@ -64,9 +64,12 @@ func (s *Service) PlanWrite(ctx context.Context, request Request) (w Write, err 
 		return w, err
 	}
 	step := r.plan.Steps[0]
-	w.Statement, w.Filtered = r.withParams(step.SQL), step.Filter != ""
+	w.Statement, w.Given, w.Filtered = r.withParams(step.SQL), r.SQL, step.Filter != ""
 	w.ResultFormats, w.Place = r.ResultFormats, func(err error) error { return r.placed(r.plan.Written.Place(err)) }
-	w.Part, err = r.part(step)
+	if w.Part, err = r.part(step); err == nil && r.plan.Combines && len(w.Only) > 1 {
+		err = grid.Faultf(grid.CodeUnsupported, "a query that writes or locks rows runs whole in each cell, so it cannot sort, group or compare the rows of several").
+			WithHint("Choose one cell, with a target or WHERE _db = 'NAME', or combine the rows in a query of their own. To lock each cell's rows in an order, use PERFORM in a DO.")
+	}
 	return w, err
 }
 
@@ -76,7 +79,7 @@ func (s *Service) DescribeWrite(ctx context.Context, request Request) (*rpc.Shap
 	if err != nil {
 		return nil, err
 	}
-	if err := r.prepare(afresh, nil); err != nil {
+	if err := r.prepareToDescribe(); err != nil {
 		return nil, r.placed(err)
 	}
 	shape := withOwnTypes(r.shape)

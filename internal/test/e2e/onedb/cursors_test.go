@@ -1,6 +1,7 @@
 package onedb_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 
 func TestLaterWritesDoNotChangeACursor(t *testing.T) {
 	onEach(t, `CREATE TABLE fleeting AS SELECT generate_series(1, 3) AS n`)
-	c := port(t, "SET narugn.writes = on; SET narugn.target = 'db=*'")
+	c := port(t, everywhere)
 	c.Exec(`BEGIN; DECLARE early CURSOR FOR SELECT n FROM fleeting WHERE n = 1; UPDATE fleeting SET n = n + 10;
 		DECLARE late CURSOR FOR SELECT sum(n) FROM fleeting; DECLARE bad CURSOR FOR SELECT n / 0 FROM fleeting; TRUNCATE fleeting`)
 	answers(t, c, map[string]string{`FETCH ALL early`: "1 1 1 1", `FETCH ALL late`: "144", `SELECT count(*) FROM fleeting`: "0"})
@@ -70,4 +71,34 @@ func TestAHeldCursorHasItsRowsFromTheCommit(t *testing.T) {
 	require.NoError(t, rows.Err())
 	assert.EqualValues(t, pgproto3.BinaryFormat, rows.FieldDescriptions()[0].Format)
 	assert.Equal(t, 12*300*301/2, sum)
+}
+
+func TestAHeldCursorsErrorFailsTheCommitOnce(t *testing.T) {
+	onEach(t, `CREATE TABLE tally (n int)`)
+	c := port(t, everywhere)
+	const begin = `BEGIN; DECLARE bad CURSOR WITH HOLD FOR SELECT id / 0 FROM orders; INSERT INTO tally VALUES (1)`
+	c.Exec(begin)
+	c.Fails("22012", `COMMIT`)
+	assert.Equal(t, "0", c.Row(`SELECT count(*) FROM tally`))
+	c.Exec(begin + `; SAVEPOINT s`)
+	c.Fails("22012", `FETCH bad`)
+	c.Exec(`ROLLBACK TO s; COMMIT`)
+	assert.Equal(t, "4", c.Row(`SELECT count(*) FROM tally`))
+}
+
+func TestCopyOfATableIsPostgreSQLs(t *testing.T) {
+	onEach(t, `CREATE TABLE events (id int, twice int GENERATED ALWAYS AS (2 * id) STORED, "The Kind" text); CREATE TABLE clicks (x int) INHERITS (events);
+		INSERT INTO events (id, "The Kind") VALUES (1, 'own'); INSERT INTO clicks (id, "The Kind") VALUES (2, 'heir');
+		CREATE TABLE readings (n int) PARTITION BY LIST (n); CREATE TABLE all_readings PARTITION OF readings DEFAULT; INSERT INTO readings VALUES (5)`)
+	shared(t).Cell(2, 2).Exec(t, `ALTER TABLE events DROP twice, ADD twice int GENERATED ALWAYS AS (2 * id) STORED`)
+	for _, joins := range []string{"cell", "grid"} {
+		c := port(t, "SET narugn.joins = "+joins)
+		for table, row := range map[string]string{"events": "1\town\n", "public.events (id)": "1\n", "clicks": "2\their\t\\N\n", "readings": "5\n"} {
+			var file strings.Builder
+			_, err := c.Conn.PgConn().CopyTo(t.Context(), &file, "COPY "+table+" TO STDOUT")
+			require.NoError(t, err, table)
+			assert.Equal(t, strings.Repeat(row, 4), file.String(), table)
+		}
+		c.Fails("42P01", `COPY nothing TO STDOUT`)
+	}
 }

@@ -1,0 +1,82 @@
+package onedb_test
+
+import (
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/narugn/narugn/internal/test/testgrid"
+)
+
+// byName reads a row as a driver does that has prepared its statement, and trusts the names that it was told then.
+func byName(t *testing.T, c *testgrid.Caller, sql string, params ...string) (map[string]string, error) {
+	told, err := c.Conn.Prepare(t.Context(), sql, sql)
+	require.NoError(t, err, sql)
+	var values [][]byte
+	for _, param := range params {
+		values = append(values, []byte(param))
+	}
+	result := c.Conn.PgConn().ExecPrepared(t.Context(), told.Name, values, nil, nil).Read()
+	if result.Err != nil {
+		require.NoError(t, c.Conn.Deallocate(t.Context(), sql))
+		return nil, result.Err
+	}
+	row := map[string]string{}
+	for i, field := range told.Fields {
+		row[field.Name] = string(result.Rows[0][i])
+	}
+	return row, nil
+}
+
+func TestAValueNeverComesUnderAnotherColumnsName(t *testing.T) {
+	onEach(t, `CREATE TABLE pay AS SELECT 100 AS gross, 80 AS net`)
+	const reorder = `ALTER TABLE pay DROP gross, ADD gross int DEFAULT 100`
+	shared(t).Cell(2, 2).Exec(t, reorder)
+	c := port(t, "SET narugn.writes = on")
+	right := func(sql string, params ...string) {
+		t.Helper()
+		row, err := byName(t, c, sql, params...)
+		require.NoError(t, err, sql)
+		assert.Equal(t, map[string]string{"gross": "100", "net": "80"}, row, sql)
+	}
+	stale := func(sql string, params ...string) {
+		t.Helper()
+		_, err := byName(t, c, sql, params...)
+		assert.Equal(t, "cached plan must not change result type", testgrid.PgError(t, err).Message, sql)
+	}
+	for range 2 { // The second has its plan kept.
+		right(`SELECT * FROM pay WHERE _cell = '(2,2)'`)
+		right(`SELECT * FROM pay WHERE _cell = '(2,2)' AND net = $1`, "80")
+		right(`SELECT * FROM pay WHERE _cell = $1`, "(2,2)")
+		right(`SELECT * FROM pay WHERE _cell = '(2,2)' FOR UPDATE`)
+		right(`UPDATE pay SET net = $1 WHERE _cell = '(2,2)' RETURNING *`, "80")
+		right(`UPDATE pay SET net = net WHERE _cell = $1 RETURNING gross, net`, "(2,2)")
+	}
+	stale(`UPDATE pay SET net = 0 WHERE _cell = $1 RETURNING *`, "(2,2)")
+
+	c.Exec(`SET narugn.target = '1,1'`)
+	right(`TABLE pay`)
+	c.Exec(`SET narugn.target = '2,2'`)
+	stale(`TABLE pay`)
+	right(`TABLE pay`)
+
+	c.Exec(`SET narugn.target = '1,1..1,2'`)
+	right(`SELECT * FROM pay`)
+	onEach(t, reorder)
+	stale(`SELECT * FROM pay`)
+	right(`SELECT * FROM pay`)
+}
+
+func TestAParameterOfOnesOwnTypeOnOneOtherCell(t *testing.T) {
+	c := port(t, "SET narugn.target = '2,2'")
+	types, err := c.Conn.LoadTypes(t.Context(), []string{"mood", "_mood"})
+	require.NoError(t, err)
+	c.Conn.TypeMap().RegisterTypes(types)
+	var feelings []string
+	require.NoError(t, c.Conn.QueryRow(t.Context(), `SELECT array_agg(feeling) FROM orders WHERE feeling = $1`,
+		pgx.QueryResultFormats{pgtype.BinaryFormatCode}, "glad").Scan(&feelings))
+	assert.Equal(t, []string{"glad"}, feelings)
+}
