@@ -213,7 +213,7 @@ REVOKE ALL ON FUNCTION narugn._job_sign, narugn._job_store FROM PUBLIC, narugn_u
 GRANT EXECUTE ON FUNCTION narugn._job_add TO PUBLIC;
 GRANT SELECT ON narugn._job_functions TO narugn_admin, narugn_user;
 
-REVOKE ALL ON narugn.job, narugn.job_item, narugn.job_result, narugn.job_batch, narugn.job_retention FROM PUBLIC, narugn_user;
+REVOKE ALL ON narugn.job, narugn.job_item, narugn.job_result, narugn.job_batch, narugn.job_forgotten, narugn.job_retention FROM PUBLIC, narugn_user;
 GRANT SELECT ON narugn.job TO narugn_admin;
 
 -- What a job holds may come from tables that other users cannot read. Views hide it, here and in

@@ -187,7 +187,7 @@ func (b *batches) findHomes(m *grid.Map) (removed map[mark]bool) {
 	return removed
 }
 
-// forget deletes the jobs' rows. A cell that has none leaves its database alone.
+// forget deletes the jobs' rows, and notes that it has. A cell that has none leaves its database alone.
 func (b *batches) forget(ctx context.Context, ids []uuid.UUID) error {
 	for _, id := range ids {
 		b.mu.Lock()
@@ -200,7 +200,8 @@ func (b *batches) forget(ctx context.Context, ids []uuid.UUID) error {
 		}
 		var batch pgx.Batch
 		batch.Queue(`SELECT pg_advisory_xact_lock(uuid_hash_extended($1, 0))`, id) // the batch of a lost lease may still run, and add its row
-		batch.Queue(`DELETE FROM narugn.job_batch WHERE job = $1`, id)
+		batch.Queue(`WITH gone AS (DELETE FROM narugn.job_batch WHERE job = $1 RETURNING job)
+			INSERT INTO narugn.job_forgotten SELECT job FROM gone LIMIT 1 ON CONFLICT DO NOTHING`, id)
 		err := b.stopWriters(ctx, id)
 		if err == nil {
 			err = b.db.UseLong(ctx, func(conn *pgx.Conn) error { return conn.SendBatch(ctx, &batch).Close() })

@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/base/spill"
 )
 
@@ -30,12 +31,27 @@ func (b *batches) noting(open opener) opener {
 		if !b.admit(w) {
 			return nil, errNotNow
 		}
-		if w.executor, err = open(ctx, lease); err != nil {
+		if err = b.refuseForgotten(ctx, id); err == nil {
+			w.executor, err = open(ctx, lease)
+		}
+		if err != nil {
 			w.leave()
 			return nil, err
 		}
 		return w, nil
 	}
+}
+
+// refuseForgotten keeps a home that has gone back in time from starting a deleted job again at batch 1.
+func (b *batches) refuseForgotten(ctx context.Context, job uuid.UUID) error {
+	switch found, err := selectIDs(ctx, b.db, `SELECT job FROM narugn.job_forgotten WHERE job = $1`, job); {
+	case err != nil:
+		return errNotNow
+	case len(found) > 0:
+		return grid.Faultf(grid.CodeNotReady, "the job has been deleted since its home's backup was taken, so this cell no longer knows which of its batches ran").
+			WithHint("Submit a new job for what is left.")
+	}
+	return nil
 }
 
 // admit notes a writer, unless its job's home is not on the map.

@@ -131,6 +131,27 @@ func TestEachResumesFromARestoredDatabase(t *testing.T) {
 	requireCounted(j, t.Name(), 10, g.Cells...)
 }
 
+func TestARestoredHomeDoesNotRunADeletedJobAgain(t *testing.T) {
+	g := newGrid(t, 2, 1)
+	home, other := g.Cells[0], g.Cells[1]
+	closeGate(t, 2, other)
+	j := submit(t, home.Database, `job_each('count', ARRAY[$1, '3'])`, t.Name())
+	other.WaitRows(t, `SELECT count(*) FROM public.counted`, "1")
+	dump := filepath.Join(t.TempDir(), "dump.sql")
+	require.NoError(t, os.WriteFile(dump, []byte(testgrid.Run(t, home.Tool(t, "pg_dump")).OK(t)), 0o600))
+	openGate(t, other)
+	j.must("job_wait").must("job_delete")
+
+	home.Stop(t)
+	restored := home.Server.CreateDatabase(t, "restored_home", "")
+	testgrid.Run(t, restored.Tool(t, "psql", "-v", "ON_ERROR_STOP=1", "-f", dump)).OK(t)
+	home.Database, home.Databases = restored, []string{restored.URL}
+	home.Start(t)
+	g.Heal(t)
+	requireFault(t, j.from(restored).call("job_wait"), "55000", "has been deleted since")
+	require.Equal(t, numbers(1, 3), other.Rows(t, `SELECT batch FROM public.counted ORDER BY 1`))
+}
+
 func TestBatchWaitsForItsLostRun(t *testing.T) {
 	g, home, far := healed(t)
 	far.Exec(t, `CREATE TABLE public.queue AS SELECT 1 AS n`)
