@@ -186,8 +186,9 @@ func TestANoticeWaitsOnlySoLongForOtherCells(t *testing.T) {
 		notices := rpc.NewNotices(node.Map(), 3, &sink)
 		require.NoError(t, notices.Take(grid.Event{At: grid.Coord{X: 1}, Chunk: grid.Chunk{Notice: &grid.Fault{Message: "slow"}}}))
 		assert.Empty(t, sink.notices)
+		require.NoError(t, notices.Take(grid.Event{At: grid.Coord{X: 2}, Chunk: grid.Chunk{Notice: &grid.Fault{Message: "slow"}}}))
 		time.Sleep(2 * time.Second)
 		synctest.Wait()
-		assert.Equal(t, []string{"cell (1,0) b: slow"}, sink.notices)
+		assert.Equal(t, []string{"2 cells: slow"}, sink.notices)
 	})
 }
