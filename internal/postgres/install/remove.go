@@ -98,7 +98,23 @@ func checkNoData(ctx context.Context, tx pgx.Tx, lockMode string) error {
 	if err != nil {
 		return err
 	}
-	return checkEmpty(ctx, tx, tables, lockMode)
+	if err := checkEmpty(ctx, tx, tables, lockMode); err != nil {
+		return err
+	}
+	return checkNotHalfway(ctx, tx)
+}
+
+// checkNotHalfway refuses to forget how far a migration has come, since the ledger that stays would have its first part run again.
+func checkNotHalfway(ctx context.Context, tx pgx.Tx) error {
+	files, err := texts(ctx, tx, `SELECT 'yes' WHERE to_regclass('narugn.migration_progress') IS NOT NULL`) // which 0.1.0 lacks
+	if len(files) > 0 {
+		files, err = texts(ctx, tx, `SELECT progress ->> 'file' FROM narugn.migration_progress ORDER BY 1`)
+	}
+	if err != nil || len(files) == 0 {
+		return err
+	}
+	return grid.Faultf(pgerrcode.ObjectNotInPrerequisiteState, "it is halfway through the migration %s, and only Narugn's tables say how far", strings.Join(files, ", ")).
+		WithHint("Finish it with \"narugn migrate\". With --drop-data, a later run would repeat the part that has committed.")
 }
 
 func checkEmpty(ctx context.Context, tx pgx.Tx, tables []string, lockMode string) error {

@@ -144,6 +144,6 @@ func errLagging(lags []lag) error {
 	}
 	return grid.Faultf(grid.CodeNotReady, "database %q is a cell now, but has not joined the grid: %s", lags[0].Database, lags[0].Problem).
 		WithDetail("%s", strings.Join(lines, "\n")).
-		WithHint("A new cell joins by itself once that is mended, and until then only calls that name it reach it. " +
+		WithHint("It joins by itself once that is mended. Until then only calls that name a new cell reach it, and a restored one counts as missing. " +
 			"With --migrate, an empty one gets the grid's schema first. \"narugn uninstall\" takes it out again.")
 }

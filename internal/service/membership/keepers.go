@@ -51,8 +51,16 @@ func keepersOf(cells []placed) []placed {
 	return able[:min(len(able), keepers)]
 }
 
-// save writes, in each keeper, the members that have changed in more than their liveness.
-func (r *Registry) save(ctx context.Context) (err error) {
+// save stores the map for a change that must outlast a restart. One keeper is enough, since [Registry.Run] tries the others again.
+func (r *Registry) save(ctx context.Context) error {
+	if some, err := r.saveEverywhere(ctx); !some {
+		return err
+	}
+	return nil
+}
+
+// saveEverywhere writes, in each keeper, the members that have changed in more than their liveness. It reports whether any has them now.
+func (r *Registry) saveEverywhere(ctx context.Context) (some bool, err error) {
 	r.saving.Lock()
 	defer r.saving.Unlock()
 	saved := map[*Service]map[string]*wire.Record{}
@@ -62,11 +70,12 @@ func (r *Registry) save(ctx context.Context) (err error) {
 			if saved[keeper.Service] = r.saved[keeper.Service]; saved[keeper.Service] == nil || keeper.reread.Swap(false) {
 				saved[keeper.Service] = map[string]*wire.Record{}
 			}
-			err = cmp.Or(keeper.saveChanged(ctx, records, saved[keeper.Service]), err)
+			failure := keeper.saveChanged(ctx, records, saved[keeper.Service])
+			some, err = some || failure == nil, cmp.Or(failure, err)
 		}
 	}
 	r.saved = saved
-	return err
+	return some, err
 }
 
 func (s *Service) saveChanged(ctx context.Context, records []*wire.Record, saved map[string]*wire.Record) error {

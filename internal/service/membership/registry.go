@@ -79,7 +79,7 @@ func (r *Registry) Run(ctx context.Context) {
 	for {
 		changed := r.nodes.Changed()
 		var retry <-chan time.Time
-		if cmp.Or(r.save(ctx), r.tidy(ctx), r.advertise(ctx)) != nil {
+		if _, err := r.saveEverywhere(ctx); cmp.Or(err, r.tidy(ctx), r.advertise(ctx)) != nil {
 			retry = time.After(time.Second)
 		}
 		select {

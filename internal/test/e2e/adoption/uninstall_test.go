@@ -57,3 +57,21 @@ func TestUninstallTakesNothingOfTheUsers(t *testing.T) {
 	db.Narugn(t, "uninstall", "--drop-data").OK(t)
 	require.Equal(t, before, dump(t, db))
 }
+
+func TestUninstallWhileAnotherTenantIsClosed(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	staying, closed, leaving := f.tenant(t, "t_a"), f.tenant(t, "t_b"), f.tenant(t, "t_c")
+	before := dump(t, leaving)
+	f.adopt(t, "t_*", "1,1..2,2").OK(t)
+	f.process.Start(t)
+	staying.WaitRows(t, `SELECT count(*) FROM narugn.cells WHERE state = 'up'`, "3")
+	f.Database("postgres").Exec(t, `ALTER DATABASE `+closed.Name+` ALLOW_CONNECTIONS false`)
+	f.Database("postgres").Exec(t, `SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE datname = $1`, closed.Name)
+
+	leaving.Narugn(t, "uninstall").OK(t)
+	require.Equal(t, before, dump(t, leaving))
+	f.Database("postgres").Exec(t, `ALTER DATABASE `+closed.Name+` ALLOW_CONNECTIONS true`)
+	f.process.Restart(t)
+	staying.WaitRows(t, `SELECT dbname, state FROM narugn.cells ORDER BY 1`, "t_a|up", "t_b|up")
+}
