@@ -19,9 +19,9 @@ func newMigratePlanCommand() *cobra.Command {
 		Use:   "plan DIR",
 		Short: "Try what is pending on every cell, and roll it back",
 		Long: `Run each cell's pending migrations in one transaction, and roll that back. Prints the
-locks that they take, the statements that cannot be tried, and the cells where they
-would fail, in which case the exit status is 1. A plan takes as long as the migrations
-do, and holds their locks until its end.`,
+locks that they take, their notices, the statements that cannot be tried, and the cells
+where they would fail, in which case the exit status is 1. A plan takes as long as the
+migrations do, and holds their locks until its end.`,
 		Example: `  narugn migrate plan migrations/ --on db=staging`,
 	}
 	cmd.Flags().String("to", "", "stop at this `VERSION`")

@@ -27,6 +27,7 @@ type What string
 const (
 	Applies  What = "applies"
 	Locks    What = "locks"
+	Notice   What = "notice"
 	NotTried What = "not tried"
 	Fails    What = "fails"
 )
@@ -65,7 +66,7 @@ func (s *Service) Plan(ctx context.Context, c caller.Caller, request Request) (l
 	for i, m := range request.Folder.Migrations {
 		order[m.Up.File] = i + 1
 	}
-	kinds := []What{Applies, Locks, NotTried, Fails}
+	kinds := []What{Applies, Locks, Notice, NotTried, Fails}
 	slices.SortStableFunc(lines, func(a, b PlanLine) int {
 		return cmp.Or(order[a.File]-order[b.File], slices.Index(kinds, a.What)-slices.Index(kinds, b.What))
 	})

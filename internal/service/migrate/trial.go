@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/postgres/setval"
 	"github.com/narugn/narugn/internal/service/migrate/folder"
@@ -107,6 +110,7 @@ func (t *trial) try(ctx context.Context, v *visit, scripts []folder.Script) erro
 		if i == len(scripts)-1 {
 			after = asOwner
 		}
+		v.heard = &noticeSink{trial: t, file: script.File}
 		failed, err := v.play(ctx, script.File, slices.Concat(v.afresh(), changed, []postgres.Statement{idleLimit}), statements, after)
 		if p, ok := errors.AsType[*Problem](err); ok && len(statements) > 0 {
 			return t.judge(p, statements[failed], doubts[failed], scripts[i+1:])
@@ -119,6 +123,32 @@ func (t *trial) try(ctx context.Context, v *visit, scripts []folder.Script) erro
 		}
 		t.findings = append(t.findings, Finding{What: Applies, File: script.File})
 	}
+	return nil
+}
+
+// A plan shows so many of a file's notices on each cell, and so many characters of each.
+const maxNotices, maxNoticeLength = 20, 1000
+
+// noticeSink makes findings of a file's notices, which tell what a CASCADE takes with it.
+type noticeSink struct {
+	postgres.Last
+	trial *trial
+	file  string
+	count int
+}
+
+func (s *noticeSink) Notice(notice *grid.Fault) error {
+	text := notice.GetMessage()
+	if detail := notice.GetDetail(); detail != "" {
+		text += ": " + strings.ReplaceAll(detail, "\n", "; ")
+	}
+	switch s.count++; {
+	case s.count == maxNotices+1:
+		text = "more notices are left out"
+	case s.count > maxNotices:
+		return nil
+	}
+	s.trial.findings = append(s.trial.findings, Finding{What: Notice, File: s.file, Text: fmt.Sprintf("%.*s", maxNoticeLength, text)})
 	return nil
 }
 

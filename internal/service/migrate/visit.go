@@ -26,6 +26,8 @@ type visit struct {
 	known   bool // the ledger has been read
 	conn    database.Conn
 	watch   *lockWatch
+	// heard, if set, takes the results and notices of the files' statements.
+	heard postgres.Sink
 	// settings are those of the caller's that the session did not start with.
 	settings caller.Settings
 	defaults defaults // as they were when the session began
@@ -190,7 +192,7 @@ func (v *visit) play(ctx context.Context, file string, before []postgres.Stateme
 	batch, sources := slices.Clone(before), slices.Repeat([]int{0}, len(before))
 	flush := func() {
 		var done int
-		if done, err = v.send(ctx, nil, batch...); err != nil && done < len(sources) {
+		if done, err = v.send(ctx, v.heard, batch...); err != nil && done < len(sources) {
 			failed = sources[done]
 		} else if err != nil {
 			failed = len(statements) - 1

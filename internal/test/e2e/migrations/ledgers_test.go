@@ -72,6 +72,7 @@ func TestTwoLedgersAndFilesThatFailHalfway(t *testing.T) {
 		requireStatus(t, 1, f.migrate(t, "up", schema, "--on", "db=b"), "could not create unique index")
 		a.WaitRows(t, latest, "up 3_x.up.sql|partial|1")
 		write(t, data, "3_other.up.sql", "CREATE INDEX CONCURRENTLY ON log (m); SELECT")
+		requireStatus(t, 1, f.tenants[1].Narugn(t, "uninstall"), "halfway through the migration 3_x.up.sql", "--drop-data")
 		f.migrate(t, "up", data, "--ledger", "dml").OK(t)
 		a.WaitRows(t, latest, "up 3_other.up.sql|committed|5")
 
@@ -91,6 +92,12 @@ func TestTwoLedgersAndFilesThatFailHalfway(t *testing.T) {
 		write(t, schema, "3_x.up.sql", insert)
 		f.migrate(t, "up", schema).OK(t)
 		assert.Equal(t, []string{"2"}, f.tenants[1].Rows(t, `SELECT count(*) FROM log`))
+	})
+
+	t.Run("a plan tells what a file takes with it", func(t *testing.T) {
+		a.Exec(t, `CREATE VIEW logged AS SELECT n FROM log`)
+		write(t, schema, "4_y.up.sql", "ALTER TABLE log DROP n CASCADE; DO $$ BEGIN FOR n IN 1..99 LOOP RAISE WARNING 'row %', n; END LOOP; END $$")
+		requireStatus(t, 0, f.migrate(t, "plan", schema, "--on", "db=a"), "notice | drop cascades to view logged", "row 19", "more notices are left out")
 	})
 
 	t.Run("two statements on a line", func(t *testing.T) {
