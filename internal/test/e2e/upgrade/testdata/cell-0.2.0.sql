@@ -2,7 +2,7 @@
 -- PostgreSQL database dump
 --
 
-\restrict u65gIMjaCReLQRnP57VAgqC1dBnXiuOyWVdQALx0XH7FaEydkiG1gr76sQ8gNEP
+\restrict bbX0DtVjuxGXzo6Et7Q5txaUMohsVbnorPdVSCmvll7819oxdlJr0A1BFPUnKV7
 
 -- Dumped from database version 15.18 (Debian 15.18-0+deb12u1)
 -- Dumped by pg_dump version 15.18 (Debian 15.18-0+deb12u1)
@@ -853,7 +853,7 @@ CREATE FUNCTION narugn._job_keep(keep interval) RETURNS json
     AS $$
     -- A shorter time is most likely a slip in the unit, which would delete every result at once.
     SELECT narugn._job_require(keep IS NULL OR keep >= '10 minutes', format('keep is %s, and must be at least 10 minutes', keep),
-        'A number with no unit is seconds, and ''1m'' is a minute: write ''30 days'' or ''1 month''. To remove jobs now, use job_delete.');
+        '''1m'' is a minute: write ''30 days'' or ''1 month''. To remove jobs now, use job_delete.');
     SELECT narugn._job_require(keep IS NULL OR keep <= '100 years', format('keep is %s, and must be at most 100 years', keep), 'NULL keeps jobs for ever.');
     SELECT to_json(keep::text)
 $$;
@@ -4147,6 +4147,27 @@ COMMENT ON FUNCTION narugn.set_job_retention(keep interval) IS 'Has the cells de
 
 
 --
+-- Name: set_job_retention(text); Type: FUNCTION; Schema: narugn; Owner: postgres
+--
+
+CREATE FUNCTION narugn.set_job_retention(keep text) RETURNS void
+    LANGUAGE sql
+    AS $_$
+    SELECT narugn._job_require(keep IS NULL OR keep !~ '^[-+@0-9.[:space:]]*$', format('keep is %L, which has no unit', keep), 'Write it as ''30 days'' or ''12 hours''.');
+    SELECT narugn.set_job_retention(keep::interval)
+$_$;
+
+
+ALTER FUNCTION narugn.set_job_retention(keep text) OWNER TO postgres;
+
+--
+-- Name: FUNCTION set_job_retention(keep text); Type: COMMENT; Schema: narugn; Owner: postgres
+--
+
+COMMENT ON FUNCTION narugn.set_job_retention(keep text) IS 'Has the cells delete each job so long after it has ended';
+
+
+--
 -- Name: set_polygon(polygon); Type: FUNCTION; Schema: narugn; Owner: postgres
 --
 
@@ -4624,6 +4645,17 @@ CREATE TABLE narugn.door (
 ALTER TABLE narugn.door OWNER TO postgres;
 
 --
+-- Name: job_forgotten; Type: TABLE; Schema: narugn; Owner: postgres
+--
+
+CREATE TABLE narugn.job_forgotten (
+    job uuid NOT NULL
+);
+
+
+ALTER TABLE narugn.job_forgotten OWNER TO postgres;
+
+--
 -- Name: job_item; Type: TABLE; Schema: narugn; Owner: postgres
 --
 
@@ -4978,9 +5010,9 @@ ALTER TABLE narugn.rollout_folder OWNER TO postgres;
 --
 
 CREATE TABLE narugn.schema_migrations (
-    version integer DEFAULT 12 NOT NULL,
+    version integer DEFAULT 13 NOT NULL,
     api text NOT NULL,
-    objects text[] DEFAULT '{"table narugn.schema_migrations","function narugn.dblink_connect(pg_catalog.text,pg_catalog.text)","function narugn.dblink_disconnect(pg_catalog.text)","function narugn.dblink_send_query(pg_catalog.text,pg_catalog.text)","function narugn.dblink_get_result(pg_catalog.text)","function narugn.dblink_is_busy(pg_catalog.text)","function narugn.dblink_error_message(pg_catalog.text)","function narugn.dblink_get_connections()","function narugn.dblink_fdw_validator(pg_catalog.text[],pg_catalog.oid)","type narugn.cds","type narugn.cdt","table narugn.cell","table narugn.member","table narugn.door","table narugn.logic_version","table narugn.logic_inventory","table narugn.logic_holding","table narugn.logic_retired","table narugn.logic_mark","table narugn.job","table narugn.job_item","table narugn.job_result","table narugn.job_batch","sequence narugn.outbox_id_seq","table narugn.outbox","table narugn.job_retention","table narugn.change","table narugn.change_decision","table narugn.change_epoch","table narugn.change_verdict","table narugn.change_note","table narugn.change_hook","table narugn.claim","table narugn.migration","table narugn.migration_progress","table narugn.migration_state","table narugn.rollout","table narugn.rollout_folder","view narugn._proof","type narugn._connection","type narugn._submission","function narugn.here()","function narugn._close_link(pg_catalog.text,pg_catalog.text,pg_catalog.text,pg_catalog.json,pg_catalog.text)","function narugn._raise_about(pg_catalog.json)","function narugn._in_restore()","function narugn._forwarded()","function narugn._chosen_timeouts()","function narugn._raise(pg_catalog.text,pg_catalog.json)","function narugn._retype(pg_catalog.text[],pg_catalog.text[],pg_catalog.text,pg_catalog.text)","function narugn._recall(pg_catalog.text[])","function narugn._ask(pg_catalog.text,pg_catalog.json)","function narugn._wake(pg_catalog.text)","function narugn.execute_sync(pg_catalog.text,pg_catalog.text[])","function narugn.execute_sync_abs(pg_catalog.text,pg_catalog.text[])","function narugn.execute_on(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.query(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.query_json(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.query_columns(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.exec(pg_catalog.text,pg_catalog.text,pg_catalog.text[],boolean,integer)","function narugn.exec_json(pg_catalog.text,pg_catalog.text,pg_catalog.text[],boolean,integer)","function narugn._dry_run(pg_catalog.text,pg_catalog.text,pg_catalog.text[],boolean)","procedure narugn._require_valid_index(pg_catalog.text,pg_catalog.text)","function narugn.last_call()","function narugn._configure(pg_catalog.text,pg_catalog.json)","function narugn.configure_cell(pg_catalog.text,pg_catalog.text,pg_catalog.polygon,pg_catalog.text,pg_catalog.text,narugn.cds)","function narugn.configure_cell(narugn.cds,pg_catalog.text,narugn.cds)","function narugn.api_connect(pg_catalog.text)","function narugn.remove_cell(narugn.cds)","function narugn.set_polygon(pg_catalog.polygon)","function narugn.set_tag(pg_catalog.text,pg_catalog.text)","view narugn.cells","function narugn._dblink_options(boolean)","function narugn._user_of(pg_catalog.name)","function narugn._is_admin()","function narugn._name_connection(narugn._connection,pg_catalog.text)","function narugn._open_connection(narugn._connection)","aggregate narugn._connect(pg_catalog.text)","function narugn._open_link(pg_catalog.text)","function narugn._create_login(pg_catalog.name,pg_catalog.name)","function narugn._job_require(boolean,pg_catalog.text,pg_catalog.text,pg_catalog.text)","function narugn._job_problem(narugn.job,pg_catalog.text[])","function narugn._job_ids(pg_catalog.text,bigint)","function narugn._job_sign(narugn._submission,narugn.job,pg_catalog.text[])","function narugn._job_store(narugn._submission)","aggregate narugn._job_add(narugn.job,pg_catalog.text[])","function narugn._job_submit(pg_catalog.text,pg_catalog.text,bigint,bigint,bigint,pg_catalog.text[],pg_catalog.text[],pg_catalog.text,integer,integer,integer,interval,interval)","view narugn._job_functions","function narugn.job_submit(pg_catalog.text,bigint,bigint,bigint,pg_catalog.text[],pg_catalog.text,integer,integer,integer,interval)","function narugn.job_map(pg_catalog.text,pg_catalog.text[],pg_catalog.text[],pg_catalog.text,integer,integer,integer,interval)","function narugn.job_submit_many(pg_catalog.text,pg_catalog.text[],pg_catalog.text[],pg_catalog.text,integer,interval)","function narugn.job_each(pg_catalog.text,pg_catalog.text[],pg_catalog.text,integer,interval)","view narugn._job_batch_user","view narugn._job_status","view narugn.jobs","function narugn.job_status(pg_catalog.uuid)","view narugn._job_uncommitted","function narugn._job_require_committed(pg_catalog.uuid[])","function narugn._job_request(pg_catalog.uuid,bigint,bigint)","function narugn.job_results(pg_catalog.uuid,bigint,bigint)","function narugn.job_segments(pg_catalog.uuid,bigint,bigint)","function narugn.job_wait(pg_catalog.uuid)","function narugn.job_cancel(pg_catalog.uuid)","function narugn.job_retry(pg_catalog.uuid)","function narugn.job_delete(pg_catalog.uuid)","function narugn.job_delete(pg_catalog.uuid[])","function narugn.job_retention()","function narugn._job_keep(interval)","function narugn.set_job_retention(interval)","function narugn._mark_state(pg_catalog.regclass,pg_catalog.\"char\"[],pg_catalog.text,pg_catalog.text)","function narugn.state_table(pg_catalog.regclass,pg_catalog.text)","function narugn.state_sequence(pg_catalog.regclass)","function narugn._refuse_late_write()","function narugn._refuse_altering_state(pg_catalog.text)","function narugn._guard_state()","function narugn._dumps()","function narugn._yield_to_dumps()","function narugn._yield_to_dumps_at_commit()","view narugn._logic_changed_during_dump","function narugn.logic_plan(pg_catalog.text)","function narugn.logic_deploy(pg_catalog.text)","function narugn.logic_rollback(bigint)","view narugn.logic_history","view narugn.logic_state","function narugn.drop_set_aside(pg_catalog.text)","function narugn._post(pg_catalog.text,pg_catalog.text)","function narugn.notify_all(pg_catalog.text,pg_catalog.text)","function narugn.grid_query(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.grid_query_json(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.grid_query_columns(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","aggregate narugn._float_state(double precision)","aggregate narugn._float_states(double precision[])","aggregate narugn._pair_state(double precision,double precision)","aggregate narugn._pair_states(double precision[])","function narugn._type_definition(pg_catalog.oid,pg_catalog.text)","function narugn.cell_stats()","function narugn._change_id()","function narugn._begin_step(pg_catalog.text)","function narugn._end_change(pg_catalog.text,pg_catalog.json)","function narugn._verdict_lock(pg_catalog.uuid)","function narugn._commit_change()","function narugn._may_notify()","function narugn.unfinished_changes(pg_catalog.text)","function narugn.finish_change(pg_catalog.text)","function narugn.abandon_change(pg_catalog.text)","function narugn._record_change(pg_catalog.uuid,pg_catalog.text,timestamp with time zone,pg_catalog.text,pg_catalog.text,pg_catalog.text,pg_catalog.text)","function narugn._change_records(bigint)","function narugn.latest_changes(bigint)","view narugn.changes"}'::text[] NOT NULL
+    objects text[] DEFAULT '{"table narugn.schema_migrations","function narugn.dblink_connect(pg_catalog.text,pg_catalog.text)","function narugn.dblink_disconnect(pg_catalog.text)","function narugn.dblink_send_query(pg_catalog.text,pg_catalog.text)","function narugn.dblink_get_result(pg_catalog.text)","function narugn.dblink_is_busy(pg_catalog.text)","function narugn.dblink_error_message(pg_catalog.text)","function narugn.dblink_get_connections()","function narugn.dblink_fdw_validator(pg_catalog.text[],pg_catalog.oid)","type narugn.cds","type narugn.cdt","table narugn.cell","table narugn.member","table narugn.door","table narugn.logic_version","table narugn.logic_inventory","table narugn.logic_holding","table narugn.logic_retired","table narugn.logic_mark","table narugn.job","table narugn.job_item","table narugn.job_result","table narugn.job_batch","sequence narugn.outbox_id_seq","table narugn.outbox","table narugn.job_retention","table narugn.change","table narugn.change_decision","table narugn.change_epoch","table narugn.change_verdict","table narugn.change_note","table narugn.change_hook","table narugn.claim","table narugn.migration","table narugn.migration_progress","table narugn.migration_state","table narugn.rollout","table narugn.rollout_folder","view narugn._proof","type narugn._connection","type narugn._submission","table narugn.job_forgotten","function narugn.here()","function narugn._close_link(pg_catalog.text,pg_catalog.text,pg_catalog.text,pg_catalog.json,pg_catalog.text)","function narugn._raise_about(pg_catalog.json)","function narugn._in_restore()","function narugn._forwarded()","function narugn._chosen_timeouts()","function narugn._raise(pg_catalog.text,pg_catalog.json)","function narugn._retype(pg_catalog.text[],pg_catalog.text[],pg_catalog.text,pg_catalog.text)","function narugn._recall(pg_catalog.text[])","function narugn._ask(pg_catalog.text,pg_catalog.json)","function narugn._wake(pg_catalog.text)","function narugn.execute_sync(pg_catalog.text,pg_catalog.text[])","function narugn.execute_sync_abs(pg_catalog.text,pg_catalog.text[])","function narugn.execute_on(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.query(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.query_json(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.query_columns(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.exec(pg_catalog.text,pg_catalog.text,pg_catalog.text[],boolean,integer)","function narugn.exec_json(pg_catalog.text,pg_catalog.text,pg_catalog.text[],boolean,integer)","function narugn._dry_run(pg_catalog.text,pg_catalog.text,pg_catalog.text[],boolean)","procedure narugn._require_valid_index(pg_catalog.text,pg_catalog.text)","function narugn.last_call()","function narugn._configure(pg_catalog.text,pg_catalog.json)","function narugn.configure_cell(pg_catalog.text,pg_catalog.text,pg_catalog.polygon,pg_catalog.text,pg_catalog.text,narugn.cds)","function narugn.configure_cell(narugn.cds,pg_catalog.text,narugn.cds)","function narugn.api_connect(pg_catalog.text)","function narugn.remove_cell(narugn.cds)","function narugn.set_polygon(pg_catalog.polygon)","function narugn.set_tag(pg_catalog.text,pg_catalog.text)","view narugn.cells","function narugn._dblink_options(boolean)","function narugn._user_of(pg_catalog.name)","function narugn._is_admin()","function narugn._name_connection(narugn._connection,pg_catalog.text)","function narugn._open_connection(narugn._connection)","aggregate narugn._connect(pg_catalog.text)","function narugn._open_link(pg_catalog.text)","function narugn._create_login(pg_catalog.name,pg_catalog.name)","function narugn._job_require(boolean,pg_catalog.text,pg_catalog.text,pg_catalog.text)","function narugn._job_problem(narugn.job,pg_catalog.text[])","function narugn._job_ids(pg_catalog.text,bigint)","function narugn._job_sign(narugn._submission,narugn.job,pg_catalog.text[])","function narugn._job_store(narugn._submission)","aggregate narugn._job_add(narugn.job,pg_catalog.text[])","function narugn._job_submit(pg_catalog.text,pg_catalog.text,bigint,bigint,bigint,pg_catalog.text[],pg_catalog.text[],pg_catalog.text,integer,integer,integer,interval,interval)","view narugn._job_functions","function narugn.job_submit(pg_catalog.text,bigint,bigint,bigint,pg_catalog.text[],pg_catalog.text,integer,integer,integer,interval)","function narugn.job_map(pg_catalog.text,pg_catalog.text[],pg_catalog.text[],pg_catalog.text,integer,integer,integer,interval)","function narugn.job_submit_many(pg_catalog.text,pg_catalog.text[],pg_catalog.text[],pg_catalog.text,integer,interval)","function narugn.job_each(pg_catalog.text,pg_catalog.text[],pg_catalog.text,integer,interval)","view narugn._job_batch_user","view narugn._job_status","view narugn.jobs","function narugn.job_status(pg_catalog.uuid)","view narugn._job_uncommitted","function narugn._job_require_committed(pg_catalog.uuid[])","function narugn._job_request(pg_catalog.uuid,bigint,bigint)","function narugn.job_results(pg_catalog.uuid,bigint,bigint)","function narugn.job_segments(pg_catalog.uuid,bigint,bigint)","function narugn.job_wait(pg_catalog.uuid)","function narugn.job_cancel(pg_catalog.uuid)","function narugn.job_retry(pg_catalog.uuid)","function narugn.job_delete(pg_catalog.uuid)","function narugn.job_delete(pg_catalog.uuid[])","function narugn.job_retention()","function narugn._job_keep(interval)","function narugn.set_job_retention(interval)","function narugn.set_job_retention(pg_catalog.text)","function narugn._mark_state(pg_catalog.regclass,pg_catalog.\"char\"[],pg_catalog.text,pg_catalog.text)","function narugn.state_table(pg_catalog.regclass,pg_catalog.text)","function narugn.state_sequence(pg_catalog.regclass)","function narugn._refuse_late_write()","function narugn._refuse_altering_state(pg_catalog.text)","function narugn._guard_state()","function narugn._dumps()","function narugn._yield_to_dumps()","function narugn._yield_to_dumps_at_commit()","view narugn._logic_changed_during_dump","function narugn.logic_plan(pg_catalog.text)","function narugn.logic_deploy(pg_catalog.text)","function narugn.logic_rollback(bigint)","view narugn.logic_history","view narugn.logic_state","function narugn.drop_set_aside(pg_catalog.text)","function narugn._post(pg_catalog.text,pg_catalog.text)","function narugn.notify_all(pg_catalog.text,pg_catalog.text)","function narugn.grid_query(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.grid_query_json(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.grid_query_columns(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","aggregate narugn._float_state(double precision)","aggregate narugn._float_states(double precision[])","aggregate narugn._pair_state(double precision,double precision)","aggregate narugn._pair_states(double precision[])","function narugn._type_definition(pg_catalog.oid,pg_catalog.text)","function narugn.cell_stats()","function narugn._change_id()","function narugn._begin_step(pg_catalog.text)","function narugn._end_change(pg_catalog.text,pg_catalog.json)","function narugn._verdict_lock(pg_catalog.uuid)","function narugn._commit_change()","function narugn._may_notify()","function narugn.unfinished_changes(pg_catalog.text)","function narugn.finish_change(pg_catalog.text)","function narugn.abandon_change(pg_catalog.text)","function narugn._record_change(pg_catalog.uuid,pg_catalog.text,timestamp with time zone,pg_catalog.text,pg_catalog.text,pg_catalog.text,pg_catalog.text)","function narugn._change_records(bigint)","function narugn.latest_changes(bigint)","view narugn.changes"}'::text[] NOT NULL
 );
 
 
@@ -5019,7 +5051,7 @@ ALTER TABLE ONLY narugn._job_batch_user ALTER COLUMN role SET DEFAULT narugn._us
 --
 
 COPY narugn.cell (only_row, id, x, y, found_at) FROM stdin;
-t	fc667ae6-27f3-4724-8950-7f79c6f3eeda	1	1	host=127.0.0.1 port=22150
+t	c7ace67b-cb6a-41b7-864e-13277250564d	1	1	host=127.0.0.1 port=24989
 \.
 
 
@@ -5028,13 +5060,13 @@ t	fc667ae6-27f3-4724-8950-7f79c6f3eeda	1	1	host=127.0.0.1 port=22150
 --
 
 COPY narugn.change (id, coordinator, at, role, kind, target, sql, state) FROM stdin;
-01a2d9c4-ef9b-ab47-73d3-3eb06eae7599		2027-01-03 04:18:11.986618+00	postgres	configuration		make the database cell (1,1)	committed
-01a2d9c4-f0b7-8d90-ba88-bb961d32e1c9	fc667ae6-27f3-4724-8950-7f79c6f3eeda	2027-01-03 04:18:12.289391+00	postgres	exec		CREATE TABLE public.gate ()	committed
-01a2d9c4-f103-cd50-ab59-56f71d8edc2f	fc667ae6-27f3-4724-8950-7f79c6f3eeda	2027-01-03 04:18:12.355404+00	postgres	logic		load version 1	committed
-01a2d9c4-f168-430f-c6c2-f46fcd88724d	fc667ae6-27f3-4724-8950-7f79c6f3eeda	2027-01-03 04:18:12.456329+00	postgres	logic		load version 2	committed
-01a2d9c4-f20e-87f2-57a5-b415afb791b8		2027-01-03 04:18:12.622+00	postgres	configuration		set_tag('region', 'eu')	committed
-01a2d9c4-f228-62ae-0693-5a8ac94bfa27	fc667ae6-27f3-4724-8950-7f79c6f3eeda	2027-01-03 04:18:12.661064+00	postgres	exec		DELETE FROM public.gate	committed
-01a2d9c4-f270-3f10-75dc-16c001bcf61e		2027-01-03 04:18:12.71968+00	postgres	job		submit task squares as job 9ef12aac-5040-47aa-9480-5d1d182263cc	committed
+01a2de6c-3438-6f86-9b32-f6d278714f35		2027-01-04 01:59:22.848305+00	postgres	configuration		make the database cell (1,1)	committed
+01a2de6c-34f5-0e28-2fd7-07c655fa73e3	c7ace67b-cb6a-41b7-864e-13277250564d	2027-01-04 01:59:23.135628+00	postgres	exec		CREATE TABLE public.gate ()	committed
+01a2de6c-3535-0034-aca5-2915e07600d0	c7ace67b-cb6a-41b7-864e-13277250564d	2027-01-04 01:59:23.18936+00	postgres	logic		load version 1	committed
+01a2de6c-3589-444d-20f8-adb3216f3be7	c7ace67b-cb6a-41b7-864e-13277250564d	2027-01-04 01:59:23.273408+00	postgres	logic		load version 2	committed
+01a2de6c-3619-6f48-104f-d6c2adb9a240		2027-01-04 01:59:23.417+00	postgres	configuration		set_tag('region', 'eu')	committed
+01a2de6c-362c-4014-513a-a7d864dc85e2	c7ace67b-cb6a-41b7-864e-13277250564d	2027-01-04 01:59:23.446415+00	postgres	exec		DELETE FROM public.gate	committed
+01a2de6c-3664-bcd5-aba0-47ec0444a1cc		2027-01-04 01:59:23.492526+00	postgres	job		submit task squares as job 978504a3-eda1-4c38-816f-a526182263cc	committed
 \.
 
 
@@ -5060,12 +5092,12 @@ t	1
 --
 
 COPY narugn.change_hook (id, change, round) FROM stdin;
-b66b014f-2def-435d-aad2-02c3456c0211	01a2d9c4f0b78d90ba88bb961d32e1c9	0
-cd2ae396-ec28-484e-a973-904f5c534538	01a2d9c4f0b78d90ba88bb961d32e1c9	1
-8aac77d4-ddf4-46b5-b155-8a48e1f7ad40	01a2d9c4f0b78d90ba88bb961d32e1c9	\N
-fa560b83-e68b-4115-80b1-f7e755613722	01a2d9c4f22862ae06935a8ac94bfa27	0
-52ee8f30-f070-4378-8214-2d6c4644e609	01a2d9c4f22862ae06935a8ac94bfa27	1
-99ffb86c-db8c-40cc-9cf3-2fe7d812319b	01a2d9c4f22862ae06935a8ac94bfa27	\N
+0d8239e2-0034-48a8-8924-ca15c54eb1f6	01a2de6c34f50e282fd707c655fa73e3	0
+dfa1fa82-d8ca-41d4-a912-c4b6cdc141f2	01a2de6c34f50e282fd707c655fa73e3	1
+b61f8506-c550-404f-a112-27782d763f34	01a2de6c34f50e282fd707c655fa73e3	\N
+23eab292-c5b1-4689-be71-4554c6304ac0	01a2de6c362c4014513aa7d864dc85e2	0
+829b5f67-d2bb-4064-95bb-83fd14d6fa00	01a2de6c362c4014513aa7d864dc85e2	1
+9b862427-c0fc-413e-925b-1284307f3d69	01a2de6c362c4014513aa7d864dc85e2	\N
 \.
 
 
@@ -5090,7 +5122,7 @@ COPY narugn.change_verdict (id) FROM stdin;
 --
 
 COPY narugn.claim (only_row, process, database_id) FROM stdin;
-t	886093196	16384
+t	2100869029	16384
 \.
 
 
@@ -5099,7 +5131,7 @@ t	886093196	16384
 --
 
 COPY narugn.door (only_row, conninfo, database_id, server_start, process_key) FROM stdin;
-t	host=127.0.0.1 port=16080 dbname=srpmklm25lswtc2hqo7cufylm3 sslmode=disable channel_binding=disable sslrootcert=/dev/null/none sslcert=/dev/null/none gssencmode=disable ssl_min_protocol_version=TLSv1.2 ssl_max_protocol_version='' hostaddr='' options='' replication='' target_session_attrs=any client_encoding=UTF8 connect_timeout=5 keepalives=1 keepalives_idle=2 keepalives_interval=1 tcp_user_timeout=5000	16384	2027-01-03 04:18:11.410379+00	168af079-2259-45f8-b955-ab66c839e364
+t	host=127.0.0.1 port=22322 dbname=nq3scrz7xwa5wcicvjiplcrr5h sslmode=disable channel_binding=disable sslrootcert=/dev/null/none sslcert=/dev/null/none gssencmode=disable ssl_min_protocol_version=TLSv1.2 ssl_max_protocol_version='' hostaddr='' options='' replication='' target_session_attrs=any client_encoding=UTF8 connect_timeout=5 keepalives=1 keepalives_idle=2 keepalives_interval=1 tcp_user_timeout=5000	16384	2027-01-04 01:59:21.455533+00	2535d2bc-52eb-4421-9477-cbce127690f0
 \.
 
 
@@ -5108,7 +5140,7 @@ t	host=127.0.0.1 port=16080 dbname=srpmklm25lswtc2hqo7cufylm3 sslmode=disable ch
 --
 
 COPY narugn.job (id, kind, task, is_logic, lo, hi, segment_size, payload, largest_item, target, min_cells, max_cells, attempts, timeout, pause, admin, settings, submitted_by, submitted_at, revision, state, logic_version, logic_hash, done, total, done_through, handed_out, open, cells_at_work, waiting_for, last_error, started_at, ended_at, queued_in, home_id) FROM stdin;
-9ef12aac-5040-47aa-9480-5d1d182263cc	range	squares	t	1	600	10	{300}	0	\N	1	\N	30	\N	00:00:00	t	{"lc_time": "C.UTF-8", "timezone": "Etc/UTC", "lc_numeric": "C.UTF-8", "lc_monetary": "C.UTF-8", "default_text_search_config": "pg_catalog.english"}	postgres	2027-01-03 04:18:12.718404+00	3	running	2	f20f71eff49d523ecba233e6ba069329dd5bc6eb6fbadd2105eb2d63d54ebffa	25	60	25	36	[{"x": 1, "y": 1, "last": 31, "first": 26, "state": "running", "attempts": 0}, {"x": 1, "y": 1, "last": 36, "first": 32, "state": "running", "attempts": 0}]	1	\N	\N	2027-01-03 04:18:12.738882+00	\N	753	\N
+978504a3-eda1-4c38-816f-a526182263cc	range	squares	t	1	600	10	{300}	0	\N	1	\N	30	\N	00:00:00	t	{"lc_time": "C.UTF-8", "timezone": "Etc/UTC", "lc_numeric": "C.UTF-8", "lc_monetary": "C.UTF-8", "default_text_search_config": "pg_catalog.english"}	postgres	2027-01-04 01:59:23.49132+00	3	running	2	f20f71eff49d523ecba233e6ba069329dd5bc6eb6fbadd2105eb2d63d54ebffa	25	60	25	36	[{"x": 1, "y": 1, "last": 31, "first": 26, "state": "running", "attempts": 0}, {"x": 1, "y": 1, "last": 36, "first": 32, "state": "running", "attempts": 0}]	1	\N	\N	2027-01-04 01:59:23.5087+00	\N	753	\N
 \.
 
 
@@ -5117,6 +5149,14 @@ COPY narugn.job (id, kind, task, is_logic, lo, hi, segment_size, payload, larges
 --
 
 COPY narugn.job_batch (job, admin, batch, output, role) FROM stdin;
+\.
+
+
+--
+-- Data for Name: job_forgotten; Type: TABLE DATA; Schema: narugn; Owner: postgres
+--
+
+COPY narugn.job_forgotten (job) FROM stdin;
 \.
 
 
@@ -5133,31 +5173,31 @@ COPY narugn.job_item (job, segment, item) FROM stdin;
 --
 
 COPY narugn.job_result (job, segment, x, y, attempts, last_error, output) FROM stdin;
-9ef12aac-5040-47aa-9480-5d1d182263cc	2	1	1	1	\N	{121,144,169,196,225,256,289,324,361,400}
-9ef12aac-5040-47aa-9480-5d1d182263cc	3	1	1	1	\N	{441,484,529,576,625,676,729,784,841,900}
-9ef12aac-5040-47aa-9480-5d1d182263cc	4	1	1	1	\N	{961,1024,1089,1156,1225,1296,1369,1444,1521,1600}
-9ef12aac-5040-47aa-9480-5d1d182263cc	5	1	1	1	\N	{1681,1764,1849,1936,2025,2116,2209,2304,2401,2500}
-9ef12aac-5040-47aa-9480-5d1d182263cc	6	1	1	1	\N	{2601,2704,2809,2916,3025,3136,3249,3364,3481,3600}
-9ef12aac-5040-47aa-9480-5d1d182263cc	7	1	1	1	\N	{3721,3844,3969,4096,4225,4356,4489,4624,4761,4900}
-9ef12aac-5040-47aa-9480-5d1d182263cc	8	1	1	1	\N	{5041,5184,5329,5476,5625,5776,5929,6084,6241,6400}
-9ef12aac-5040-47aa-9480-5d1d182263cc	9	1	1	1	\N	{6561,6724,6889,7056,7225,7396,7569,7744,7921,8100}
-9ef12aac-5040-47aa-9480-5d1d182263cc	10	1	1	1	\N	{8281,8464,8649,8836,9025,9216,9409,9604,9801,10000}
-9ef12aac-5040-47aa-9480-5d1d182263cc	11	1	1	1	\N	{10201,10404,10609,10816,11025,11236,11449,11664,11881,12100}
-9ef12aac-5040-47aa-9480-5d1d182263cc	12	1	1	1	\N	{12321,12544,12769,12996,13225,13456,13689,13924,14161,14400}
-9ef12aac-5040-47aa-9480-5d1d182263cc	13	1	1	1	\N	{14641,14884,15129,15376,15625,15876,16129,16384,16641,16900}
-9ef12aac-5040-47aa-9480-5d1d182263cc	14	1	1	1	\N	{17161,17424,17689,17956,18225,18496,18769,19044,19321,19600}
-9ef12aac-5040-47aa-9480-5d1d182263cc	15	1	1	1	\N	{19881,20164,20449,20736,21025,21316,21609,21904,22201,22500}
-9ef12aac-5040-47aa-9480-5d1d182263cc	16	1	1	1	\N	{22801,23104,23409,23716,24025,24336,24649,24964,25281,25600}
-9ef12aac-5040-47aa-9480-5d1d182263cc	17	1	1	1	\N	{25921,26244,26569,26896,27225,27556,27889,28224,28561,28900}
-9ef12aac-5040-47aa-9480-5d1d182263cc	18	1	1	1	\N	{29241,29584,29929,30276,30625,30976,31329,31684,32041,32400}
-9ef12aac-5040-47aa-9480-5d1d182263cc	19	1	1	1	\N	{32761,33124,33489,33856,34225,34596,34969,35344,35721,36100}
-9ef12aac-5040-47aa-9480-5d1d182263cc	20	1	1	1	\N	{36481,36864,37249,37636,38025,38416,38809,39204,39601,40000}
-9ef12aac-5040-47aa-9480-5d1d182263cc	21	1	1	1	\N	{40401,40804,41209,41616,42025,42436,42849,43264,43681,44100}
-9ef12aac-5040-47aa-9480-5d1d182263cc	22	1	1	1	\N	{44521,44944,45369,45796,46225,46656,47089,47524,47961,48400}
-9ef12aac-5040-47aa-9480-5d1d182263cc	23	1	1	1	\N	{48841,49284,49729,50176,50625,51076,51529,51984,52441,52900}
-9ef12aac-5040-47aa-9480-5d1d182263cc	24	1	1	1	\N	{53361,53824,54289,54756,55225,55696,56169,56644,57121,57600}
-9ef12aac-5040-47aa-9480-5d1d182263cc	25	1	1	1	\N	{58081,58564,59049,59536,60025,60516,61009,61504,62001,62500}
-9ef12aac-5040-47aa-9480-5d1d182263cc	1	1	1	1	\N	{1,4,9,16,25,36,49,64,81,100}
+978504a3-eda1-4c38-816f-a526182263cc	2	1	1	1	\N	{121,144,169,196,225,256,289,324,361,400}
+978504a3-eda1-4c38-816f-a526182263cc	3	1	1	1	\N	{441,484,529,576,625,676,729,784,841,900}
+978504a3-eda1-4c38-816f-a526182263cc	4	1	1	1	\N	{961,1024,1089,1156,1225,1296,1369,1444,1521,1600}
+978504a3-eda1-4c38-816f-a526182263cc	5	1	1	1	\N	{1681,1764,1849,1936,2025,2116,2209,2304,2401,2500}
+978504a3-eda1-4c38-816f-a526182263cc	6	1	1	1	\N	{2601,2704,2809,2916,3025,3136,3249,3364,3481,3600}
+978504a3-eda1-4c38-816f-a526182263cc	7	1	1	1	\N	{3721,3844,3969,4096,4225,4356,4489,4624,4761,4900}
+978504a3-eda1-4c38-816f-a526182263cc	8	1	1	1	\N	{5041,5184,5329,5476,5625,5776,5929,6084,6241,6400}
+978504a3-eda1-4c38-816f-a526182263cc	9	1	1	1	\N	{6561,6724,6889,7056,7225,7396,7569,7744,7921,8100}
+978504a3-eda1-4c38-816f-a526182263cc	10	1	1	1	\N	{8281,8464,8649,8836,9025,9216,9409,9604,9801,10000}
+978504a3-eda1-4c38-816f-a526182263cc	11	1	1	1	\N	{10201,10404,10609,10816,11025,11236,11449,11664,11881,12100}
+978504a3-eda1-4c38-816f-a526182263cc	12	1	1	1	\N	{12321,12544,12769,12996,13225,13456,13689,13924,14161,14400}
+978504a3-eda1-4c38-816f-a526182263cc	13	1	1	1	\N	{14641,14884,15129,15376,15625,15876,16129,16384,16641,16900}
+978504a3-eda1-4c38-816f-a526182263cc	14	1	1	1	\N	{17161,17424,17689,17956,18225,18496,18769,19044,19321,19600}
+978504a3-eda1-4c38-816f-a526182263cc	15	1	1	1	\N	{19881,20164,20449,20736,21025,21316,21609,21904,22201,22500}
+978504a3-eda1-4c38-816f-a526182263cc	16	1	1	1	\N	{22801,23104,23409,23716,24025,24336,24649,24964,25281,25600}
+978504a3-eda1-4c38-816f-a526182263cc	17	1	1	1	\N	{25921,26244,26569,26896,27225,27556,27889,28224,28561,28900}
+978504a3-eda1-4c38-816f-a526182263cc	18	1	1	1	\N	{29241,29584,29929,30276,30625,30976,31329,31684,32041,32400}
+978504a3-eda1-4c38-816f-a526182263cc	19	1	1	1	\N	{32761,33124,33489,33856,34225,34596,34969,35344,35721,36100}
+978504a3-eda1-4c38-816f-a526182263cc	20	1	1	1	\N	{36481,36864,37249,37636,38025,38416,38809,39204,39601,40000}
+978504a3-eda1-4c38-816f-a526182263cc	21	1	1	1	\N	{40401,40804,41209,41616,42025,42436,42849,43264,43681,44100}
+978504a3-eda1-4c38-816f-a526182263cc	22	1	1	1	\N	{44521,44944,45369,45796,46225,46656,47089,47524,47961,48400}
+978504a3-eda1-4c38-816f-a526182263cc	23	1	1	1	\N	{48841,49284,49729,50176,50625,51076,51529,51984,52441,52900}
+978504a3-eda1-4c38-816f-a526182263cc	24	1	1	1	\N	{53361,53824,54289,54756,55225,55696,56169,56644,57121,57600}
+978504a3-eda1-4c38-816f-a526182263cc	25	1	1	1	\N	{58081,58564,59049,59536,60025,60516,61009,61504,62001,62500}
+978504a3-eda1-4c38-816f-a526182263cc	1	1	1	1	\N	{1,4,9,16,25,36,49,64,81,100}
 \.
 
 
@@ -5208,8 +5248,8 @@ COPY narugn.logic_retired (schema, disposable, swept) FROM stdin;
 --
 
 COPY narugn.logic_version (number, parent, hash, script, restores, origin, absent, settings, loaded_at) FROM stdin;
-1	0	873bd53df79cba220aa213857aaab0bc32f88b79efb660fa493dd6c5425e62cb	CREATE TABLE ledger (id bigint PRIMARY KEY);\nSELECT state_table('ledger');\n\nCREATE FUNCTION cell_edition(payload text[], walked cdt[], OUT z bigint, OUT t timestamptz, OUT output text)\nRETURNS SETOF record LANGUAGE sql AS $$ SELECT 1::bigint, clock_timestamp(), 'first' $$;\n\nCREATE FUNCTION cell_path(payload text[], walked cdt[], OUT z bigint, OUT t timestamptz, OUT output text)\nRETURNS SETOF record LANGUAGE sql AS $$ SELECT 1::bigint, clock_timestamp(), string_agg(c::text, ' ') FROM unnest(walked) $$;\n\n-- The squares of the numbers. Those past payload[1] wait for a row in public.gate,\n-- which keeps a job unfinished for as long as a test likes.\nCREATE FUNCTION task_squares(lo bigint, hi bigint, payload text[]) RETURNS SETOF text LANGUAGE plpgsql AS $$\nBEGIN\n    WHILE lo > payload[1]::bigint AND NOT EXISTS (SELECT FROM public.gate) LOOP\n        PERFORM pg_sleep(0.1);\n    END LOOP;\n    RETURN QUERY SELECT (n * n)::text FROM generate_series(lo, hi) n;\nEND $$;\n	0	(1,1)	{}	{timezone,Etc/UTC,timezone_abbreviations,Default,datestyle,"ISO, MDY",intervalstyle,postgres,lc_monetary,C.UTF-8,lc_numeric,C.UTF-8,lc_time,C.UTF-8,extra_float_digits,1,bytea_output,hex,xmlbinary,base64,xmloption,content,array_nulls,on,backslash_quote,safe_encoding,escape_string_warning,on,transform_null_equals,off,quote_all_identifiers,off,default_text_search_config,pg_catalog.english,gin_fuzzy_search_limit,0,row_security,on,check_function_bodies,on,client_min_messages,notice}	2027-01-03 04:18:12.352028+00
-2	1	f20f71eff49d523ecba233e6ba069329dd5bc6eb6fbadd2105eb2d63d54ebffa	CREATE TABLE ledger (id bigint PRIMARY KEY);\nSELECT state_table('ledger');\n\nCREATE FUNCTION cell_edition(payload text[], walked cdt[], OUT z bigint, OUT t timestamptz, OUT output text)\nRETURNS SETOF record LANGUAGE sql AS $$ SELECT 1::bigint, clock_timestamp(), 'second' $$;\n\nCREATE FUNCTION cell_path(payload text[], walked cdt[], OUT z bigint, OUT t timestamptz, OUT output text)\nRETURNS SETOF record LANGUAGE sql AS $$ SELECT 1::bigint, clock_timestamp(), string_agg(c::text, ' ') FROM unnest(walked) $$;\n\n-- The squares of the numbers. Those past payload[1] wait for a row in public.gate,\n-- which keeps a job unfinished for as long as a test likes.\nCREATE FUNCTION task_squares(lo bigint, hi bigint, payload text[]) RETURNS SETOF text LANGUAGE plpgsql AS $$\nBEGIN\n    WHILE lo > payload[1]::bigint AND NOT EXISTS (SELECT FROM public.gate) LOOP\n        PERFORM pg_sleep(0.1);\n    END LOOP;\n    RETURN QUERY SELECT (n * n)::text FROM generate_series(lo, hi) n;\nEND $$;\n	0	(1,1)	{}	{timezone,Etc/UTC,timezone_abbreviations,Default,datestyle,"ISO, MDY",intervalstyle,postgres,lc_monetary,C.UTF-8,lc_numeric,C.UTF-8,lc_time,C.UTF-8,extra_float_digits,1,bytea_output,hex,xmlbinary,base64,xmloption,content,array_nulls,on,backslash_quote,safe_encoding,escape_string_warning,on,transform_null_equals,off,quote_all_identifiers,off,default_text_search_config,pg_catalog.english,gin_fuzzy_search_limit,0,row_security,on,check_function_bodies,on,client_min_messages,notice}	2027-01-03 04:18:12.4519+00
+1	0	873bd53df79cba220aa213857aaab0bc32f88b79efb660fa493dd6c5425e62cb	CREATE TABLE ledger (id bigint PRIMARY KEY);\nSELECT state_table('ledger');\n\nCREATE FUNCTION cell_edition(payload text[], walked cdt[], OUT z bigint, OUT t timestamptz, OUT output text)\nRETURNS SETOF record LANGUAGE sql AS $$ SELECT 1::bigint, clock_timestamp(), 'first' $$;\n\nCREATE FUNCTION cell_path(payload text[], walked cdt[], OUT z bigint, OUT t timestamptz, OUT output text)\nRETURNS SETOF record LANGUAGE sql AS $$ SELECT 1::bigint, clock_timestamp(), string_agg(c::text, ' ') FROM unnest(walked) $$;\n\n-- The squares of the numbers. Those past payload[1] wait for a row in public.gate,\n-- which keeps a job unfinished for as long as a test likes.\nCREATE FUNCTION task_squares(lo bigint, hi bigint, payload text[]) RETURNS SETOF text LANGUAGE plpgsql AS $$\nBEGIN\n    WHILE lo > payload[1]::bigint AND NOT EXISTS (SELECT FROM public.gate) LOOP\n        PERFORM pg_sleep(0.1);\n    END LOOP;\n    RETURN QUERY SELECT (n * n)::text FROM generate_series(lo, hi) n;\nEND $$;\n	0	(1,1)	{}	{timezone,Etc/UTC,timezone_abbreviations,Default,datestyle,"ISO, MDY",intervalstyle,postgres,lc_monetary,C.UTF-8,lc_numeric,C.UTF-8,lc_time,C.UTF-8,extra_float_digits,1,bytea_output,hex,xmlbinary,base64,xmloption,content,array_nulls,on,backslash_quote,safe_encoding,escape_string_warning,on,transform_null_equals,off,quote_all_identifiers,off,default_text_search_config,pg_catalog.english,gin_fuzzy_search_limit,0,row_security,on,check_function_bodies,on,client_min_messages,notice}	2027-01-04 01:59:23.186457+00
+2	1	f20f71eff49d523ecba233e6ba069329dd5bc6eb6fbadd2105eb2d63d54ebffa	CREATE TABLE ledger (id bigint PRIMARY KEY);\nSELECT state_table('ledger');\n\nCREATE FUNCTION cell_edition(payload text[], walked cdt[], OUT z bigint, OUT t timestamptz, OUT output text)\nRETURNS SETOF record LANGUAGE sql AS $$ SELECT 1::bigint, clock_timestamp(), 'second' $$;\n\nCREATE FUNCTION cell_path(payload text[], walked cdt[], OUT z bigint, OUT t timestamptz, OUT output text)\nRETURNS SETOF record LANGUAGE sql AS $$ SELECT 1::bigint, clock_timestamp(), string_agg(c::text, ' ') FROM unnest(walked) $$;\n\n-- The squares of the numbers. Those past payload[1] wait for a row in public.gate,\n-- which keeps a job unfinished for as long as a test likes.\nCREATE FUNCTION task_squares(lo bigint, hi bigint, payload text[]) RETURNS SETOF text LANGUAGE plpgsql AS $$\nBEGIN\n    WHILE lo > payload[1]::bigint AND NOT EXISTS (SELECT FROM public.gate) LOOP\n        PERFORM pg_sleep(0.1);\n    END LOOP;\n    RETURN QUERY SELECT (n * n)::text FROM generate_series(lo, hi) n;\nEND $$;\n	0	(1,1)	{}	{timezone,Etc/UTC,timezone_abbreviations,Default,datestyle,"ISO, MDY",intervalstyle,postgres,lc_monetary,C.UTF-8,lc_numeric,C.UTF-8,lc_time,C.UTF-8,extra_float_digits,1,bytea_output,hex,xmlbinary,base64,xmloption,content,array_nulls,on,backslash_quote,safe_encoding,escape_string_warning,on,transform_null_equals,off,quote_all_identifiers,off,default_text_search_config,pg_catalog.english,gin_fuzzy_search_limit,0,row_security,on,check_function_bodies,on,client_min_messages,notice}	2027-01-04 01:59:23.270565+00
 \.
 
 
@@ -5218,7 +5258,7 @@ COPY narugn.logic_version (number, parent, hash, script, restores, origin, absen
 --
 
 COPY narugn.member (id, record) FROM stdin;
-fc667ae6-27f3-4724-8950-7f79c6f3eeda	{"x": 1, "y": 1, "id": "fc667ae6-27f3-4724-8950-7f79c6f3eeda", "tags": {"os": "linux", "arch": "amd64", "region": "eu"}, "slots": 2, "server": {"id": "661c2261-8637-4973-8c20-4cebfa6e96c6", "name": "main", "connstr": "host=127.0.0.1 port=22150", "polygon": "((0.5,0.5),(1.5,0.5),(1.5,1.5),(0.5,1.5))", "fullName": "main", "localConnstr": "host=127.0.0.1 port=22150"}, "address": "127.0.0.1:10753", "counter": "4", "database": "narugn_cell_1_1", "logicHash": "f20f71eff49d523ecba233e6ba069329dd5bc6eb6fbadd2105eb2d63d54ebffa", "databaseId": 16384, "sqlAddress": "127.0.0.1:16080", "httpAddress": "127.0.0.1:21808", "logicVersion": "2"}
+c7ace67b-cb6a-41b7-864e-13277250564d	{"x": 1, "y": 1, "id": "c7ace67b-cb6a-41b7-864e-13277250564d", "tags": {"os": "linux", "arch": "amd64", "region": "eu"}, "slots": 2, "server": {"id": "30e6047a-29b7-47d2-9b51-5e6fab1112e8", "name": "main", "connstr": "host=127.0.0.1 port=24989", "polygon": "((0.5,0.5),(1.5,0.5),(1.5,1.5),(0.5,1.5))", "fullName": "main", "localConnstr": "host=127.0.0.1 port=24989"}, "address": "127.0.0.1:22311", "counter": "4", "database": "narugn_cell_1_1", "logicHash": "f20f71eff49d523ecba233e6ba069329dd5bc6eb6fbadd2105eb2d63d54ebffa", "databaseId": 16384, "sqlAddress": "127.0.0.1:22322", "httpAddress": "127.0.0.1:19365", "logicVersion": "2"}
 \.
 
 
@@ -5275,7 +5315,7 @@ COPY narugn.rollout_folder (hash, folder) FROM stdin;
 --
 
 COPY narugn.schema_migrations (version, api, objects) FROM stdin;
-12	13f6d0d958f21431db03bc198504df3e5a274c8069b66a7a570a923b29ed43d6 16387 16385 12	{"table narugn.schema_migrations","function narugn.dblink_connect(pg_catalog.text,pg_catalog.text)","function narugn.dblink_disconnect(pg_catalog.text)","function narugn.dblink_send_query(pg_catalog.text,pg_catalog.text)","function narugn.dblink_get_result(pg_catalog.text)","function narugn.dblink_is_busy(pg_catalog.text)","function narugn.dblink_error_message(pg_catalog.text)","function narugn.dblink_get_connections()","function narugn.dblink_fdw_validator(pg_catalog.text[],pg_catalog.oid)","type narugn.cds","type narugn.cdt","table narugn.cell","table narugn.member","table narugn.door","table narugn.logic_version","table narugn.logic_inventory","table narugn.logic_holding","table narugn.logic_retired","table narugn.logic_mark","table narugn.job","table narugn.job_item","table narugn.job_result","table narugn.job_batch","sequence narugn.outbox_id_seq","table narugn.outbox","table narugn.job_retention","table narugn.change","table narugn.change_decision","table narugn.change_epoch","table narugn.change_verdict","table narugn.change_note","table narugn.change_hook","table narugn.claim","table narugn.migration","table narugn.migration_progress","table narugn.migration_state","table narugn.rollout","table narugn.rollout_folder","view narugn._proof","type narugn._connection","type narugn._submission","function narugn.here()","function narugn._close_link(pg_catalog.text,pg_catalog.text,pg_catalog.text,pg_catalog.json,pg_catalog.text)","function narugn._raise_about(pg_catalog.json)","function narugn._in_restore()","function narugn._forwarded()","function narugn._chosen_timeouts()","function narugn._raise(pg_catalog.text,pg_catalog.json)","function narugn._retype(pg_catalog.text[],pg_catalog.text[],pg_catalog.text,pg_catalog.text)","function narugn._recall(pg_catalog.text[])","function narugn._ask(pg_catalog.text,pg_catalog.json)","function narugn._wake(pg_catalog.text)","function narugn.execute_sync(pg_catalog.text,pg_catalog.text[])","function narugn.execute_sync_abs(pg_catalog.text,pg_catalog.text[])","function narugn.execute_on(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.query(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.query_json(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.query_columns(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.exec(pg_catalog.text,pg_catalog.text,pg_catalog.text[],boolean,integer)","function narugn.exec_json(pg_catalog.text,pg_catalog.text,pg_catalog.text[],boolean,integer)","function narugn._dry_run(pg_catalog.text,pg_catalog.text,pg_catalog.text[],boolean)","procedure narugn._require_valid_index(pg_catalog.text,pg_catalog.text)","function narugn.last_call()","function narugn._configure(pg_catalog.text,pg_catalog.json)","function narugn.configure_cell(pg_catalog.text,pg_catalog.text,pg_catalog.polygon,pg_catalog.text,pg_catalog.text,narugn.cds)","function narugn.configure_cell(narugn.cds,pg_catalog.text,narugn.cds)","function narugn.api_connect(pg_catalog.text)","function narugn.remove_cell(narugn.cds)","function narugn.set_polygon(pg_catalog.polygon)","function narugn.set_tag(pg_catalog.text,pg_catalog.text)","view narugn.cells","function narugn._dblink_options(boolean)","function narugn._user_of(pg_catalog.name)","function narugn._is_admin()","function narugn._name_connection(narugn._connection,pg_catalog.text)","function narugn._open_connection(narugn._connection)","aggregate narugn._connect(pg_catalog.text)","function narugn._open_link(pg_catalog.text)","function narugn._create_login(pg_catalog.name,pg_catalog.name)","function narugn._job_require(boolean,pg_catalog.text,pg_catalog.text,pg_catalog.text)","function narugn._job_problem(narugn.job,pg_catalog.text[])","function narugn._job_ids(pg_catalog.text,bigint)","function narugn._job_sign(narugn._submission,narugn.job,pg_catalog.text[])","function narugn._job_store(narugn._submission)","aggregate narugn._job_add(narugn.job,pg_catalog.text[])","function narugn._job_submit(pg_catalog.text,pg_catalog.text,bigint,bigint,bigint,pg_catalog.text[],pg_catalog.text[],pg_catalog.text,integer,integer,integer,interval,interval)","view narugn._job_functions","function narugn.job_submit(pg_catalog.text,bigint,bigint,bigint,pg_catalog.text[],pg_catalog.text,integer,integer,integer,interval)","function narugn.job_map(pg_catalog.text,pg_catalog.text[],pg_catalog.text[],pg_catalog.text,integer,integer,integer,interval)","function narugn.job_submit_many(pg_catalog.text,pg_catalog.text[],pg_catalog.text[],pg_catalog.text,integer,interval)","function narugn.job_each(pg_catalog.text,pg_catalog.text[],pg_catalog.text,integer,interval)","view narugn._job_batch_user","view narugn._job_status","view narugn.jobs","function narugn.job_status(pg_catalog.uuid)","view narugn._job_uncommitted","function narugn._job_require_committed(pg_catalog.uuid[])","function narugn._job_request(pg_catalog.uuid,bigint,bigint)","function narugn.job_results(pg_catalog.uuid,bigint,bigint)","function narugn.job_segments(pg_catalog.uuid,bigint,bigint)","function narugn.job_wait(pg_catalog.uuid)","function narugn.job_cancel(pg_catalog.uuid)","function narugn.job_retry(pg_catalog.uuid)","function narugn.job_delete(pg_catalog.uuid)","function narugn.job_delete(pg_catalog.uuid[])","function narugn.job_retention()","function narugn._job_keep(interval)","function narugn.set_job_retention(interval)","function narugn._mark_state(pg_catalog.regclass,pg_catalog.\\"char\\"[],pg_catalog.text,pg_catalog.text)","function narugn.state_table(pg_catalog.regclass,pg_catalog.text)","function narugn.state_sequence(pg_catalog.regclass)","function narugn._refuse_late_write()","function narugn._refuse_altering_state(pg_catalog.text)","function narugn._guard_state()","function narugn._dumps()","function narugn._yield_to_dumps()","function narugn._yield_to_dumps_at_commit()","view narugn._logic_changed_during_dump","function narugn.logic_plan(pg_catalog.text)","function narugn.logic_deploy(pg_catalog.text)","function narugn.logic_rollback(bigint)","view narugn.logic_history","view narugn.logic_state","function narugn.drop_set_aside(pg_catalog.text)","function narugn._post(pg_catalog.text,pg_catalog.text)","function narugn.notify_all(pg_catalog.text,pg_catalog.text)","function narugn.grid_query(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.grid_query_json(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.grid_query_columns(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","aggregate narugn._float_state(double precision)","aggregate narugn._float_states(double precision[])","aggregate narugn._pair_state(double precision,double precision)","aggregate narugn._pair_states(double precision[])","function narugn._type_definition(pg_catalog.oid,pg_catalog.text)","function narugn.cell_stats()","function narugn._change_id()","function narugn._begin_step(pg_catalog.text)","function narugn._end_change(pg_catalog.text,pg_catalog.json)","function narugn._verdict_lock(pg_catalog.uuid)","function narugn._commit_change()","function narugn._may_notify()","function narugn.unfinished_changes(pg_catalog.text)","function narugn.finish_change(pg_catalog.text)","function narugn.abandon_change(pg_catalog.text)","function narugn._record_change(pg_catalog.uuid,pg_catalog.text,timestamp with time zone,pg_catalog.text,pg_catalog.text,pg_catalog.text,pg_catalog.text)","function narugn._change_records(bigint)","function narugn.latest_changes(bigint)","view narugn.changes"}
+13	8383d4727fede816936bf00768bbacc372da707498658e4daa1caebeac364712 16387 16385 13	{"table narugn.schema_migrations","function narugn.dblink_connect(pg_catalog.text,pg_catalog.text)","function narugn.dblink_disconnect(pg_catalog.text)","function narugn.dblink_send_query(pg_catalog.text,pg_catalog.text)","function narugn.dblink_get_result(pg_catalog.text)","function narugn.dblink_is_busy(pg_catalog.text)","function narugn.dblink_error_message(pg_catalog.text)","function narugn.dblink_get_connections()","function narugn.dblink_fdw_validator(pg_catalog.text[],pg_catalog.oid)","type narugn.cds","type narugn.cdt","table narugn.cell","table narugn.member","table narugn.door","table narugn.logic_version","table narugn.logic_inventory","table narugn.logic_holding","table narugn.logic_retired","table narugn.logic_mark","table narugn.job","table narugn.job_item","table narugn.job_result","table narugn.job_batch","sequence narugn.outbox_id_seq","table narugn.outbox","table narugn.job_retention","table narugn.change","table narugn.change_decision","table narugn.change_epoch","table narugn.change_verdict","table narugn.change_note","table narugn.change_hook","table narugn.claim","table narugn.migration","table narugn.migration_progress","table narugn.migration_state","table narugn.rollout","table narugn.rollout_folder","view narugn._proof","type narugn._connection","type narugn._submission","table narugn.job_forgotten","function narugn.here()","function narugn._close_link(pg_catalog.text,pg_catalog.text,pg_catalog.text,pg_catalog.json,pg_catalog.text)","function narugn._raise_about(pg_catalog.json)","function narugn._in_restore()","function narugn._forwarded()","function narugn._chosen_timeouts()","function narugn._raise(pg_catalog.text,pg_catalog.json)","function narugn._retype(pg_catalog.text[],pg_catalog.text[],pg_catalog.text,pg_catalog.text)","function narugn._recall(pg_catalog.text[])","function narugn._ask(pg_catalog.text,pg_catalog.json)","function narugn._wake(pg_catalog.text)","function narugn.execute_sync(pg_catalog.text,pg_catalog.text[])","function narugn.execute_sync_abs(pg_catalog.text,pg_catalog.text[])","function narugn.execute_on(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.query(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.query_json(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.query_columns(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.exec(pg_catalog.text,pg_catalog.text,pg_catalog.text[],boolean,integer)","function narugn.exec_json(pg_catalog.text,pg_catalog.text,pg_catalog.text[],boolean,integer)","function narugn._dry_run(pg_catalog.text,pg_catalog.text,pg_catalog.text[],boolean)","procedure narugn._require_valid_index(pg_catalog.text,pg_catalog.text)","function narugn.last_call()","function narugn._configure(pg_catalog.text,pg_catalog.json)","function narugn.configure_cell(pg_catalog.text,pg_catalog.text,pg_catalog.polygon,pg_catalog.text,pg_catalog.text,narugn.cds)","function narugn.configure_cell(narugn.cds,pg_catalog.text,narugn.cds)","function narugn.api_connect(pg_catalog.text)","function narugn.remove_cell(narugn.cds)","function narugn.set_polygon(pg_catalog.polygon)","function narugn.set_tag(pg_catalog.text,pg_catalog.text)","view narugn.cells","function narugn._dblink_options(boolean)","function narugn._user_of(pg_catalog.name)","function narugn._is_admin()","function narugn._name_connection(narugn._connection,pg_catalog.text)","function narugn._open_connection(narugn._connection)","aggregate narugn._connect(pg_catalog.text)","function narugn._open_link(pg_catalog.text)","function narugn._create_login(pg_catalog.name,pg_catalog.name)","function narugn._job_require(boolean,pg_catalog.text,pg_catalog.text,pg_catalog.text)","function narugn._job_problem(narugn.job,pg_catalog.text[])","function narugn._job_ids(pg_catalog.text,bigint)","function narugn._job_sign(narugn._submission,narugn.job,pg_catalog.text[])","function narugn._job_store(narugn._submission)","aggregate narugn._job_add(narugn.job,pg_catalog.text[])","function narugn._job_submit(pg_catalog.text,pg_catalog.text,bigint,bigint,bigint,pg_catalog.text[],pg_catalog.text[],pg_catalog.text,integer,integer,integer,interval,interval)","view narugn._job_functions","function narugn.job_submit(pg_catalog.text,bigint,bigint,bigint,pg_catalog.text[],pg_catalog.text,integer,integer,integer,interval)","function narugn.job_map(pg_catalog.text,pg_catalog.text[],pg_catalog.text[],pg_catalog.text,integer,integer,integer,interval)","function narugn.job_submit_many(pg_catalog.text,pg_catalog.text[],pg_catalog.text[],pg_catalog.text,integer,interval)","function narugn.job_each(pg_catalog.text,pg_catalog.text[],pg_catalog.text,integer,interval)","view narugn._job_batch_user","view narugn._job_status","view narugn.jobs","function narugn.job_status(pg_catalog.uuid)","view narugn._job_uncommitted","function narugn._job_require_committed(pg_catalog.uuid[])","function narugn._job_request(pg_catalog.uuid,bigint,bigint)","function narugn.job_results(pg_catalog.uuid,bigint,bigint)","function narugn.job_segments(pg_catalog.uuid,bigint,bigint)","function narugn.job_wait(pg_catalog.uuid)","function narugn.job_cancel(pg_catalog.uuid)","function narugn.job_retry(pg_catalog.uuid)","function narugn.job_delete(pg_catalog.uuid)","function narugn.job_delete(pg_catalog.uuid[])","function narugn.job_retention()","function narugn._job_keep(interval)","function narugn.set_job_retention(interval)","function narugn.set_job_retention(pg_catalog.text)","function narugn._mark_state(pg_catalog.regclass,pg_catalog.\\"char\\"[],pg_catalog.text,pg_catalog.text)","function narugn.state_table(pg_catalog.regclass,pg_catalog.text)","function narugn.state_sequence(pg_catalog.regclass)","function narugn._refuse_late_write()","function narugn._refuse_altering_state(pg_catalog.text)","function narugn._guard_state()","function narugn._dumps()","function narugn._yield_to_dumps()","function narugn._yield_to_dumps_at_commit()","view narugn._logic_changed_during_dump","function narugn.logic_plan(pg_catalog.text)","function narugn.logic_deploy(pg_catalog.text)","function narugn.logic_rollback(bigint)","view narugn.logic_history","view narugn.logic_state","function narugn.drop_set_aside(pg_catalog.text)","function narugn._post(pg_catalog.text,pg_catalog.text)","function narugn.notify_all(pg_catalog.text,pg_catalog.text)","function narugn.grid_query(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.grid_query_json(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","function narugn.grid_query_columns(pg_catalog.text,pg_catalog.text,pg_catalog.text[])","aggregate narugn._float_state(double precision)","aggregate narugn._float_states(double precision[])","aggregate narugn._pair_state(double precision,double precision)","aggregate narugn._pair_states(double precision[])","function narugn._type_definition(pg_catalog.oid,pg_catalog.text)","function narugn.cell_stats()","function narugn._change_id()","function narugn._begin_step(pg_catalog.text)","function narugn._end_change(pg_catalog.text,pg_catalog.json)","function narugn._verdict_lock(pg_catalog.uuid)","function narugn._commit_change()","function narugn._may_notify()","function narugn.unfinished_changes(pg_catalog.text)","function narugn.finish_change(pg_catalog.text)","function narugn.abandon_change(pg_catalog.text)","function narugn._record_change(pg_catalog.uuid,pg_catalog.text,timestamp with time zone,pg_catalog.text,pg_catalog.text,pg_catalog.text,pg_catalog.text)","function narugn._change_records(bigint)","function narugn.latest_changes(bigint)","view narugn.changes"}
 \.
 
 
@@ -5480,6 +5520,14 @@ ALTER TABLE ONLY narugn.door
 
 ALTER TABLE ONLY narugn.job_batch
     ADD CONSTRAINT job_batch_pkey PRIMARY KEY (job, admin, batch, role);
+
+
+--
+-- Name: job_forgotten job_forgotten_pkey; Type: CONSTRAINT; Schema: narugn; Owner: postgres
+--
+
+ALTER TABLE ONLY narugn.job_forgotten
+    ADD CONSTRAINT job_forgotten_pkey PRIMARY KEY (job);
 
 
 --
@@ -5885,5 +5933,5 @@ GRANT SELECT ON TABLE narugn.member TO narugn_admin;
 -- PostgreSQL database dump complete
 --
 
-\unrestrict u65gIMjaCReLQRnP57VAgqC1dBnXiuOyWVdQALx0XH7FaEydkiG1gr76sQ8gNEP
+\unrestrict bbX0DtVjuxGXzo6Et7Q5txaUMohsVbnorPdVSCmvll7819oxdlJr0A1BFPUnKV7
 
