@@ -32,7 +32,7 @@ func Conclude(m *grid.Map, reports []grid.Report, partial bool, sink NoticeSink)
 	missing := cellsWhere(reports, notOK)
 	raised := slices.ContainsFunc(reports, func(r grid.Report) bool { return r.Outcome == grid.Failed })
 	if !partial || raised && len(missing) == len(reports) {
-		return Failure(m, reports)
+		return Failure(m, reports, partial)
 	}
 	warning := grid.Faultf("01000", "the answer is partial: it lacks %s", cellsPhrase(m, missing))
 	warning.Severity, warning.Detail = "WARNING", outcomes(m, reports, false)
@@ -40,9 +40,9 @@ func Conclude(m *grid.Map, reports []grid.Report, partial bool, sink NoticeSink)
 }
 
 // Stopped returns the error of a step or a commit, which is a cell's own if a cell has stopped it.
-func Stopped(m *grid.Map, reports []grid.Report, err error) error {
+func Stopped(m *grid.Map, reports []grid.Report, partial bool, err error) error {
 	if errors.Is(err, commit.ErrStopped) {
-		return Failure(m, reports)
+		return Failure(m, reports, partial)
 	}
 	return err
 }
@@ -51,7 +51,7 @@ func Stopped(m *grid.Map, reports []grid.Report, err error) error {
 func ConcludeCommit(m *grid.Map, id commit.ID, reports []grid.Report, err error, sink NoticeSink) error {
 	late := slices.DeleteFunc(slices.Clone(reports), func(r grid.Report) bool { return !commit.Finishing(r) })
 	if err != nil || len(late) == 0 {
-		return Stopped(m, reports, err)
+		return Stopped(m, reports, false, err)
 	}
 	warning := grid.Faultf(commit.CodeFinishing, "change %s is committed, and %s will finish it later", id, cellsPhrase(m, cellsWhere(late, notOK)))
 	warning.Severity = "WARNING"
@@ -62,7 +62,7 @@ func ConcludeCommit(m *grid.Map, id commit.ID, reports []grid.Report, err error,
 
 // Failure is the error of a call that some cell did not complete. It is that cell's own error if there
 // is one, and its detail gives every cell's outcome.
-func Failure(m *grid.Map, reports []grid.Report) *grid.Fault {
+func Failure(m *grid.Map, reports []grid.Report, partial bool) *grid.Fault {
 	culprits := slices.DeleteFunc(slices.Clone(reports), func(r grid.Report) bool { return !atFault(r) })
 	if len(culprits) == 0 {
 		culprits = slices.DeleteFunc(slices.Clone(reports), func(r grid.Report) bool { return !notOK(r) })
@@ -75,7 +75,10 @@ func Failure(m *grid.Map, reports []grid.Report) *grid.Fault {
 	if fault.GetCode() == grid.CodeLockTimeout && fault.GetHint() == "" {
 		fault.Hint = "Each cell runs in a transaction of its own, so the caller's own transaction may hold the lock: commit it first. Otherwise raise lock_timeout."
 	}
-	if first.Outcome.Absent() {
+	switch {
+	case first.Outcome.Absent() && partial:
+		fault.Hint = strings.TrimSpace(fault.GetHint() + " Even a partial call cannot lose a cell that it has begun to use, and a write needs at least one cell.")
+	case first.Outcome.Absent():
 		fault.Hint = strings.TrimSpace(fault.GetHint() + " SET narugn.partial = on or --partial goes ahead without the cells that are missing.")
 	}
 	fault.Detail = strings.TrimSpace(fault.GetDetail() + "\n" + outcomes(m, reports, false))

@@ -79,7 +79,7 @@ func (c *collector) runStep(ctx context.Context, step commit.Step) ([]grid.Repor
 	}
 	before := c.Change.Steps()
 	reports, err := c.Change.Step(ctx, work)
-	err = cmp.Or(Stopped(c.m, reports, err), c.notices.Flush())
+	err = cmp.Or(Stopped(c.m, reports, c.Partial, err), c.notices.Flush())
 	for i := range reports {
 		if reports[i].Undone(); err == nil && reports[i].Outcome == grid.OK {
 			err = c.spool.release(i, c.sink)

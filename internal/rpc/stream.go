@@ -139,7 +139,7 @@ func (c *collector) takeRows(e grid.Event) error {
 	case waits && e.Outcome == grid.OK:
 		return c.spool.release(e.Index, c.sink)
 	case e.Outcome > grid.OK && c.flowed[e.Index]:
-		return Failure(c.m, []grid.Report{{At: e.At, Outcome: e.Outcome, Fault: e.Fault}})
+		return Failure(c.m, []grid.Report{{At: e.At, Outcome: e.Outcome, Fault: e.Fault}}, c.Partial)
 	case e.Outcome != grid.Pending:
 		c.spool.drop(e.Index)
 		return nil

@@ -64,7 +64,7 @@ func (d *deployment) run(ctx context.Context, sink rpc.NoticeSink) error {
 	defer pause.Rollback()
 	pause.Light = true
 	if err := d.takeTurn(ctx, m, pause); err != nil {
-		return rpc.Stopped(m, d.reports, err)
+		return rpc.Stopped(m, d.reports, d.caller.Partial, err)
 	}
 	deadline, turn := time.Now().Add(lockTimeoutOf(d.caller.Settings)), pause.Steps()
 	for failures := 1; ; failures++ {
@@ -77,7 +77,7 @@ func (d *deployment) run(ctx context.Context, sink rpc.NoticeSink) error {
 		}
 	}
 	if err != nil || d.mode == Plan && !d.caller.Partial {
-		return rpc.Stopped(m, d.reports, err)
+		return rpc.Stopped(m, d.reports, d.caller.Partial, err)
 	}
 	present := slices.DeleteFunc(slices.Clone(d.reports), commit.Finishing)
 	return rpc.Conclude(m, present, true, sink)

@@ -166,7 +166,7 @@ func (s *Service) describe(ctx context.Context, groups []*Group, ledgers []strin
 		g := groups[i]
 		switch {
 		case a.Outcome != grid.OK:
-			return nil, rpc.Failure(s.node.Map(), []grid.Report{a.Report})
+			return nil, rpc.Failure(s.node.Map(), []grid.Report{a.Report}, false)
 		case a.Value.Digest != g.schema.Digest && len(g.Cells) > 1:
 			return nil, grid.Faultf(grid.CodeInUse, "the schema of cell %s changed while it was being compared", s.node.Map().Name(a.At)).
 				WithHint("Try again once no migration is running.")

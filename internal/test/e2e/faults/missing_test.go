@@ -49,6 +49,10 @@ func TestADeadCellIsNamedAndGoneAround(t *testing.T) {
 	assert.Equal(t, 1, s.a.Narugn(t, "run", "ping").Status)
 	assert.Equal(t, 3, s.a.Narugn(t, "run", "--partial", "ping").Status)
 
+	const write = `SELECT narugn.exec('SELECT 1', '2,2')`
+	assert.Contains(t, s.a.Caller(t).Fails("08001", write).Hint, "SET narugn.partial = on")
+	assert.Contains(t, s.a.Caller(t, `SET narugn.partial = on`).Fails("08001", write).Hint, "a write needs at least one cell")
+
 	err := s.m.Caller(t).Fails("08001", `SELECT execute_sync('ping')`)
 	assert.Contains(t, err.Message, "process of cell (2,2) narugn_cell_2_2 is not running")
 	assert.Contains(t, err.Hint, "narugn serve")
