@@ -10,6 +10,10 @@ import (
 	"github.com/narugn/narugn/grid"
 )
 
+// CodeResultFormats replaces PostgreSQL's protocol violation when a statement has more or fewer columns than result formats.
+// Its table may have changed since they were chosen.
+const CodeResultFormats = "NG013"
+
 // Fault returns an error of the database as the grid carries it. Other errors pass through.
 func Fault(err error) error {
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {

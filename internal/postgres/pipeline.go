@@ -211,6 +211,8 @@ func (p *pipeline) take(message pgproto3.BackendMessage, at *progress, sink Sink
 		if m.SeverityUnlocalized != "ERROR" {
 			// The backend is going away, perhaps just after it committed.
 			at.err, at.ended = grid.Ended(grid.Unknown, at.err), false
+		} else if m.Routine == "PortalSetResultFormat" {
+			at.err = grid.Faultf(CodeResultFormats, "the statement returns more or fewer columns than were expected")
 		} else if m.Code == grid.CodeProtocol && !at.bound {
 			at.err = cmp.Or(current.checkParams(), at.err)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/base/spill"
+	"github.com/narugn/narugn/internal/postgres"
 )
 
 // maxOpenResults is few, since a result that is only partly read holds a connection on each cell.
@@ -97,7 +98,7 @@ func (p *portal) start(ctx context.Context, s *session, q query) error {
 	defer p.follow(ctx)()
 	p.unread = time.AfterFunc(unreadTimeout, func() { p.stop(cancelled("its rows having gone unread for " + unreadTimeout.String())) })
 	p.running = newCoroutine(p.ctx, func(yield func(handover) bool) error {
-		return q.produce(p.ctx, s, p, &output{session: s, portal: p, yield: yield})
+		return p.blameFormats(q.produce(p.ctx, s, p, &output{session: s, portal: p, yield: yield}))
 	})
 	if err := p.refill(); err != nil {
 		return err
@@ -122,6 +123,20 @@ func (p *portal) checkColumns(columns []pgproto3.FieldDescription, same func(a, 
 		return errResultChanged
 	}
 	return p.resultFormats.fit(len(columns))
+}
+
+// blameFormats explains a cell's refusal of the result formats. If they fit the columns that the client was told of, those have changed.
+func (p *portal) blameFormats(err error) error {
+	if err == nil || grid.AsFault(err).GetCode() != postgres.CodeResultFormats {
+		return err
+	}
+	message := grid.AsFault(err).GetMessage()
+	if d := p.statement.described; d == nil || p.resultFormats.fit(len(d.columns)) != nil {
+		return violation("%s", message)
+	}
+	changed := *errResultChanged
+	changed.Detail = message
+	return &changed
 }
 
 func sameType(a, b pgproto3.FieldDescription) bool { return a.DataTypeOID == b.DataTypeOID }

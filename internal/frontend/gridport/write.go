@@ -116,7 +116,7 @@ func (w write) statement(ctx context.Context, s *session, p *portal) (postgres.S
 func (w write) start(ctx context.Context, s *session, p *portal) error {
 	if !p.started {
 		p.started, p.stop = true, func(error) {}
-		p.err = w.execute(ctx, s, p)
+		p.err = p.blameFormats(w.execute(ctx, s, p))
 	}
 	if errors.Is(p.err, errFinished) {
 		return nil

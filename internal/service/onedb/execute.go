@@ -9,6 +9,7 @@ import (
 
 	"github.com/narugn/narugn/grid"
 	"github.com/narugn/narugn/internal/planner"
+	"github.com/narugn/narugn/internal/postgres"
 	"github.com/narugn/narugn/internal/rpc"
 	"github.com/narugn/narugn/internal/service/calls"
 )
@@ -155,6 +156,9 @@ func (r *run) call(step *planner.Step, query calls.Query, streams bool, sink rpc
 		r.trace[step] = stepTrace{rows, time.Since(began)}
 	}
 	switch {
+	case err != nil && grid.AsFault(err).GetCode() == postgres.CodeResultFormats: // They fit the plan, so the cell is unlike the model.
+		return grid.Faultf(grid.CodeColumnsDiffer, "%s", grid.AsFault(err).GetMessage()).
+			WithHint("Its tables differ from those of cell %s. Name the columns in place of *.", r.m.Name(r.model))
 	case err != nil:
 		return err
 	case len(r.cells) == 0:

@@ -80,3 +80,43 @@ func TestAParameterOfOnesOwnTypeOnOneOtherCell(t *testing.T) {
 		pgx.QueryResultFormats{pgtype.BinaryFormatCode}, "glad").Scan(&feelings))
 	assert.Equal(t, []string{"glad"}, feelings)
 }
+
+// A driver asks for a format for each column that it was told of. JDBC prepares again unseen, but only after this very error.
+func TestAPreparedStatementIsStaleOnceItsTableGainsAColumn(t *testing.T) {
+	c := port(t, "SET narugn.writes = on")
+	run := func(name string) error {
+		return c.Conn.PgConn().ExecPrepared(t.Context(), name, nil, nil, []int16{pgtype.BinaryFormatCode, pgtype.TextFormatCode}).Read().Err
+	}
+	for _, target := range []string{"1,1", "2,2", "1,1..2,2"} {
+		for _, sql := range []string{
+			`SELECT * FROM grown`, `SELECT * FROM grown ORDER BY id`, `UPDATE grown SET id = id RETURNING *`, `SELECT * FROM grown FOR UPDATE`,
+			`SELECT (NULL::grown).*`,
+		} {
+			onEach(t, `DROP TABLE IF EXISTS grown; CREATE TABLE grown AS SELECT 1 AS id, 'a' AS name`)
+			c.Exec(`SET narugn.target = '` + target + `'`)
+			told, err := c.Conn.Prepare(t.Context(), sql, sql)
+			require.NoError(t, err)
+			require.NoError(t, run(told.Name), sql)
+			onEach(t, `ALTER TABLE grown ADD more int`)
+			stale := testgrid.PgError(t, run(told.Name))
+			assert.Equal(t, "0A000 RevalidateCachedQuery", stale.Code+" "+stale.Routine, "%s on %s: %s", sql, target, stale.Message)
+			require.NoError(t, c.Conn.Deallocate(t.Context(), sql))
+		}
+	}
+
+	onEach(t, `ALTER TABLE grown DROP more`)
+	told, err := c.Conn.Prepare(t.Context(), "all", `SELECT * FROM grown`)
+	require.NoError(t, err)
+	require.NoError(t, run(told.Name))
+	shared(t).Cell(2, 2).Exec(t, `ALTER TABLE grown ADD more int`)
+	differs := testgrid.PgError(t, run(told.Name))
+	assert.Equal(t, "42804", differs.Code)
+	assert.Contains(t, differs.Message, "cell (2,2)")
+
+	for _, sql := range []string{`SELECT * FROM grown`, `SELECT * FROM grown ORDER BY id`, `SELECT DISTINCT * FROM grown`} {
+		assert.Contains(t, c.Fails("42804", sql).Message, "(2,2)", sql)
+	}
+
+	misfit := c.Conn.PgConn().ExecParams(t.Context(), `SELECT 1, 2, 3`, nil, nil, nil, []int16{pgtype.TextFormatCode, pgtype.TextFormatCode}).Read().Err
+	assert.Equal(t, "08P01", testgrid.PgError(t, misfit).Code, "the client's own mistake")
+}
