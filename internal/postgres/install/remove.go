@@ -106,10 +106,11 @@ func checkNoData(ctx context.Context, tx pgx.Tx, lockMode string) error {
 
 // checkNotHalfway refuses to forget how far a migration has come, since the ledger that stays would have its first part run again.
 func checkNotHalfway(ctx context.Context, tx pgx.Tx) error {
-	files, err := texts(ctx, tx, `SELECT 'yes' WHERE to_regclass('narugn.migration_progress') IS NOT NULL`) // which 0.1.0 lacks
-	if len(files) > 0 {
-		files, err = texts(ctx, tx, `SELECT progress ->> 'file' FROM narugn.migration_progress ORDER BY 1`)
+	var hasTable bool // 0.1.0 lacks it
+	if err := tx.QueryRow(ctx, `SELECT to_regclass('narugn.migration_progress') IS NOT NULL`).Scan(&hasTable); err != nil || !hasTable {
+		return err
 	}
+	files, err := texts(ctx, tx, `SELECT progress ->> 'file' FROM narugn.migration_progress ORDER BY 1`)
 	if err != nil || len(files) == 0 {
 		return err
 	}
